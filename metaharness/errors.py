@@ -1,4 +1,4 @@
-"""The faults that cross layers. Each message is one line that names the cause and, if there is one, the fix."""
+"""The errors that cross layers. Each message is one line that names the cause and, if there is one, the fix."""
 
 import importlib.util
 from collections.abc import Awaitable, Callable
@@ -9,22 +9,23 @@ class UserError(Exception):
 
 
 class MissingKey(UserError):
-    """A model's key is not set."""
+    """A model's API key is not set."""
 
 
 class Outage(Exception):
     """A provider or the machine keeps failing. Unfinished work stays pending, and the run can be resumed."""
 
 
-class Hiccup(Exception):
-    """The infrastructure failed in one attempt, which is tried again from its start.
+class InfrastructureError(Exception):
+    """Something around the harness, such as its container, failed in one attempt. The attempt is started again.
 
-    It is `suspect` if the harness could have caused it, as by wrecking its container. If it comes each time, it did.
+    Set `maybe_harness_fault` if the harness could have caused the failure. If every try then fails in that way,
+    the harness is blamed.
     """
 
-    def __init__(self, cause: str, *, suspect: bool = False) -> None:
+    def __init__(self, cause: str, *, maybe_harness_fault: bool = False) -> None:
         super().__init__(cause)
-        self.suspect = suspect  # In `__dict__`, so it survives pickling.
+        self.maybe_harness_fault = maybe_harness_fault  # An attribute survives pickling, which Ray needs.
 
 
 class NotReady(Exception):
@@ -36,7 +37,7 @@ class NotReady(Exception):
 
 
 class BudgetSpent(Exception):
-    """The next step would pass a cap."""
+    """The next step would pass a cap. The message is the setting of that cap, as in `budget.usd=5`."""
 
 
 class HarnessError(Exception):
@@ -44,11 +45,11 @@ class HarnessError(Exception):
 
 
 class Rejected(Exception):
-    """A request is at fault in itself, such as a prompt longer than the window. The harness is told."""
+    """A request is at fault in itself, such as a prompt that is longer than the window. The harness is told."""
 
 
 def require_extra(extra: str, *modules: str) -> None:
-    """Refuse early when an optional dependency is missing."""
+    """Raise `UserError` if one of `modules` is not installed. `extra` is the package's extra that brings them."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise UserError(

@@ -26,7 +26,7 @@ def seed_from(*values: Any) -> int:
     return int(digest(*values)[:8], 16)
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes) -> None:
     """Replace a file so that a reader, or a crash, finds the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.part")

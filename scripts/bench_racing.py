@@ -52,7 +52,7 @@ def simulated(shape: tuple, chance: np.random.Generator, shared_luck: float = 0)
 
 def recorded(path: Path) -> Table:
     run = History(path)
-    kept = [each for each in run.candidates.values() if each.contends]
+    kept = [each for each in run.candidates.values() if each.can_win]
     runners = {each.id: runner_of(each.label, read_outcomes(run.experience.folder(each))) for each in kept}
     iterations = [[runners[c.id] for c in kept if c.iteration == number] for number in [0, *run.iterations]]
     return Table(iterations, {each.label: each.result.score for each in kept})

@@ -22,7 +22,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from metaharness.reporter import Reporter
+from metaharness.reporter import SilentReporter
 from metaharness.retrieval.build import Batch, Recipe, build
 from metaharness.retrieval.corpus import Corpus, Filter
 from metaharness.retrieval.store import Entry, Store
@@ -73,7 +73,7 @@ def peak_mb(who: int = resource.RUSAGE_SELF) -> float:
 
 def building(rows: int) -> tuple[Path, dict[str, float]]:
     start = time.perf_counter()
-    corpus = Corpus(asyncio.run(build(Recipe({"spliced": Spliced(rows)}, 5000), Reporter())), Reporter())
+    corpus = Corpus(asyncio.run(build(Recipe({"spliced": Spliced(rows)}, 5000), SilentReporter())), SilentReporter())
     corpus.decontaminate({str(at): text for at, text in enumerate(queries())})
     figures = {"seconds": time.perf_counter() - start, "kept": len(corpus), "host MB": peak_mb()}
     return corpus.folder, figures | {"indexer MB": peak_mb(resource.RUSAGE_CHILDREN)}
@@ -82,7 +82,7 @@ def building(rows: int) -> tuple[Path, dict[str, float]]:
 def ours(folder: Path) -> dict[str, float]:
     queries()
     start = time.perf_counter()
-    corpus = Corpus(folder, Reporter())
+    corpus = Corpus(folder, SilentReporter())
     corpus.bm25("a first query", 20, "problem", Filter())
     figures = {"open, seconds": time.perf_counter() - start}
     hard = Filter(source=("Omni-MATH", "AIME"), min_difficulty=4, max_solution_length=4000)

@@ -23,7 +23,7 @@ from metaharness.config.bench import open_bench
 from metaharness.config.compose import compose
 from metaharness.config.setup import Setup
 from metaharness.evaluation.session import learned
-from metaharness.loop.observer import Observer
+from metaharness.reporter import SilentReporter
 from metaharness.tasks.terminal.data import STARTER
 
 COMMAND = "echo hello > /app/hello.txt"
@@ -42,7 +42,7 @@ async def main(trials: int, folder: Path) -> None:
     task, agent = TaskConfig(path=STARTER / "greeting"), AgentConfig(import_path="__main__:Plain")
     alike = {"environment": setup.task.checked_environment()}  # Ours spares the wait for a container to end.
     async with (
-        open_bench(setup, folder, "eval", Observer()) as bench,
+        open_bench(setup, folder, "eval", SilentReporter()) as bench,
         learned(bench, HARNESS, dataset, [], folder) as one,
     ):
         for trial in range(trials):

@@ -5,9 +5,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from metaharness.data.download import download
+from metaharness.grading.math_grader import MathGrader, can_compare
 from metaharness.sandbox.local import best_available
-from metaharness.tasks.download import download
-from metaharness.tasks.math.grader import Grader, can_compare
 
 Graded = tuple[str, str, bool]  # The gold answer, a response, and their label.
 
@@ -44,7 +44,7 @@ def olympiadbench() -> Iterator[Graded]:
 
 
 async def main() -> None:
-    grader = Grader(best_available(), [])
+    grader = MathGrader(best_available(), [])
     try:
         for graded in (qwen, cumulative_reasoning, olympiadbench):
             cases = list(graded())

@@ -12,14 +12,14 @@ from published import FORMAT, RESULTS, SPLITS, write_pages
 
 from metaharness.api import header
 from metaharness.config.setup import Setup
+from metaharness.data.splits import normalise
 from metaharness.errors import UserError
 from metaharness.loop.heldout import Entrant
 from metaharness.report import facts
 from metaharness.runs import folder
 from metaharness.runs.history import History
 from metaharness.runs.records import Candidate
-from metaharness.storage import json_line, write_whole
-from metaharness.tasks.splits import plain
+from metaharness.storage import json_line, write_atomically
 
 _ROW_WORDS = 6  # A shorter text, such as "change my pin", may stand in a harness by chance.
 
@@ -56,7 +56,7 @@ def publish(path: Path, results: Path) -> Path:
     }
     shutil.rmtree(place, ignore_errors=True)
     for name, content in (files | {"search.json": json_line(record, indent=1)}).items():
-        write_whole(place / name, content)
+        write_atomically(place / name, content)
     write_pages(results)
     return place
 
@@ -82,14 +82,14 @@ def _role(candidate: Candidate) -> str:
 
 
 def _rows(setup: Setup) -> list[str]:
-    texts = (plain(item.input) for each in setup.whole_datasets for items in each.splits.values() for item in items)
+    texts = (normalise(item.input) for each in setup.whole_datasets for items in each.splits.values() for item in items)
     return [text for text in texts if len(text.split()) >= _ROW_WORDS]
 
 
 def _row_in(source: str, rows: Sequence[str]) -> str | None:
     with suppress(SyntaxError):
         source += ast.unparse(ast.parse(source))  # This joins a text that is written over several lines.
-    written = plain(source)
+    written = normalise(source)
     return next((row for row in rows if row in written), None)
 
 

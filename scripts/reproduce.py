@@ -24,9 +24,9 @@ from metaharness.errors import Outage, UserError
 from metaharness.evaluation.evaluate import evaluating
 from metaharness.evaluation.session import Bench
 from metaharness.loop import votes
-from metaharness.loop.observer import Observer
 from metaharness.report.history import percent
 from metaharness.report.progress import Progress
+from metaharness.reporter import Reporter
 from metaharness.runs.records import Outcome, Result
 from metaharness.storage import cache_folder
 
@@ -49,7 +49,7 @@ def empty_cache() -> Iterator[Path]:
 
 
 async def replay(
-    search: Published, asked: argparse.Namespace, scratch: Path, observer: Observer
+    search: Published, asked: argparse.Namespace, scratch: Path, reporter: Reporter
 ) -> AsyncIterator[tuple[bool, str]]:
     """Whether each score holds, and what was found."""
     chosen = [each for each in search.entries.values() if re.search(asked.only, _names(search, each))]
@@ -58,14 +58,14 @@ async def replay(
     setup = Setup(resume(Config(search.facts["overrides"], search.facts["config"]), asked.settings))
     if changed := [name for name, value in search.facts["binding"].items() if setup.binding[name] != value]:
         raise UserError(f"{search.folder.name} was run with another {changed[0]}, so its scores cannot be compared.")
-    check_confinement(setup, ["file"], observer)
-    async with open_bench(setup, scratch, "reproduce", observer) as bench:
+    check_confinement(setup, ["file"], reporter)
+    async with open_bench(setup, scratch, "reproduce", reporter) as bench:
         for entry in chosen:
             for split in filter(entry.outcomes, SPLITS):
-                yield await _rescore(entry, split, asked.examples, bench, scratch / entry.label / split, observer)
+                yield await _rescore(entry, split, asked.examples, bench, scratch / entry.label / split, reporter)
         if (vote := search.facts["vote"]) and search.baseline in chosen and not asked.examples:
             tested = scratch / search.baseline.label / "test"
-            voted = await votes.vote(search.baseline.source, tested, vote["samples"], bench, observer)
+            voted = await votes.vote(search.baseline.source, tested, vote["samples"], bench, reporter)
             score = fmean(fmean(each.values()) for each in voted.values())
             holds = round(abs(vote["score"] - score) * bench.size("test"), 6) <= allowed(bench.size("test"))
             yield holds, f"the vote: {percent(score)}, published {percent(vote['score'])}"
@@ -76,14 +76,14 @@ def _names(search: Published, entry: Entry) -> str:
 
 
 async def _rescore(
-    entry: Entry, split: str, most: int | None, bench: Bench, folder: Path, observer: Observer
+    entry: Entry, split: str, most: int | None, bench: Bench, folder: Path, reporter: Reporter
 ) -> tuple[bool, str]:
     recorded = {(each.dataset, each.example): each for each in entry.outcomes(split)}
     if recorded.keys() != {(each.name, item.id) for each in bench.datasets for item in each.items(split)}:
         return False, f"{entry.label}, {split}: the published examples are not those of the split"
     keys = [key for _, each in groupby(sorted(recorded), itemgetter(0)) for key in islice(each, most)]
-    observer.start(f"{entry.label}, {split}", len(keys))
-    async with evaluating(bench, entry.source, split, folder, observer.advance) as evaluation:
+    reporter.start(f"{entry.label}, {split}", len(keys))
+    async with evaluating(bench, entry.source, split, folder, reporter.advance) as evaluation:
         outcomes = await evaluation.score(keys)
     published = [recorded[key] for key in keys]
     differ = sum(_measured(old) != _measured(new) for old, new in zip(published, outcomes, strict=True))
@@ -96,7 +96,7 @@ def _measured(outcome: Outcome) -> tuple[float, int, int]:
     return outcome.score, outcome.calls, outcome.context_tokens
 
 
-async def reproduce(asked: argparse.Namespace, observer: Observer) -> tuple[int, int]:
+async def reproduce(asked: argparse.Namespace, reporter: Reporter) -> tuple[int, int]:
     """How many scores were replayed, and how many checks failed."""
     altered = [page for page, text in pages(asked.results).items() if page.read_text("utf-8") != text]
     for page in altered:
@@ -104,7 +104,7 @@ async def reproduce(asked: argparse.Namespace, observer: Observer) -> tuple[int,
     replayed, failed = 0, len(altered)
     with empty_cache() as scratch:
         for search in searches(asked.results):
-            async for holds, found in replay(search, asked, scratch / search.folder.name, observer):
+            async for holds, found in replay(search, asked, scratch / search.folder.name, reporter):
                 print(f"{'ok    ' if holds else 'FAILED'} {search.folder.name}/{found}", flush=True)
                 replayed, failed = replayed + 1, failed + (not holds)
     if not replayed:

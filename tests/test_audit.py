@@ -9,9 +9,9 @@ from support import harness, mirror, read_lines
 
 from metaharness.config.compose import compose
 from metaharness.config.setup import Setup
+from metaharness.data.dataset import Dataset, Item
 from metaharness.loop.audit import Audit
 from metaharness.sandbox.local import PACKAGE
-from metaharness.tasks.base import Dataset, Item
 
 ROWS = {
     "My card was swallowed by the machine outside the station on Monday": "card",

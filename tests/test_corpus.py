@@ -16,7 +16,7 @@ import pytest
 from rank_bm25 import BM25Okapi
 from support import mirror, wait_until, write_lines
 
-from metaharness.reporter import Reporter
+from metaharness.reporter import SilentReporter
 from metaharness.retrieval.build import Recipe, build
 from metaharness.retrieval.corpus import Corpus, Filter
 from metaharness.retrieval.store import Entry
@@ -38,7 +38,7 @@ class Given:
 
 
 def opened(**sources):
-    return closing(Corpus(asyncio.run(build(Recipe(sources), Reporter())), Reporter()))
+    return closing(Corpus(asyncio.run(build(Recipe(sources), SilentReporter())), SilentReporter()))
 
 
 def texts(count, seed):
@@ -130,7 +130,7 @@ def test_the_paper_s_filters_on_files_of_the_hub_s_shapes():
     for layout, rows in files.items():
         write_lines(f"hub/{layout}/train.jsonl", rows)
     recipe = corpora.recipe({name: corpora.Hub(f"hub/{name}", "train", name) for name in files}, 5000)
-    with closing(Corpus(asyncio.run(build(recipe, Reporter())), Reporter())) as corpus:
+    with closing(Corpus(asyncio.run(build(recipe, SilentReporter())), SilentReporter())) as corpus:
         assert [corpus.store[at] for at in range(len(corpus))] == [
             Entry("kept", "s", "1", "numina"),
             Entry("forum", "So.", "1", "open_math_reasoning", "", 10),

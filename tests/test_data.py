@@ -12,8 +12,8 @@ from support import mirror
 from metaharness.config.compose import compose
 from metaharness.config.setup import Setup
 from metaharness.errors import UserError
+from metaharness.grading.rules import GRADERS
 from metaharness.harness import read_answer
-from metaharness.tasks.classification.graders import GRADERS
 
 ROWS = [(f"café, table {n}", ["007", "NA", "None"][n % 3]) for n in range(30)]
 CLEAN = "input,target\n" + "".join(f'"{text}",{label}\n' for text, label in ROWS)

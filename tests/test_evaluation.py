@@ -11,10 +11,11 @@ from scripted import COLOURS, Http, text_of
 from support import events, harness, read_lines, tickets, trace, write_lines
 
 from metaharness.evaluation.connection import connected, spawn
+from metaharness.grading.grade import Grade
 from metaharness.runs.trace import read_trace
 from metaharness.sandbox.base import Policy
 from metaharness.sandbox.local import best_available
-from metaharness.tasks.base import Episode, Grade
+from metaharness.tasks.base import Episode
 from metaharness.tasks.classification.task import Classification
 
 ORACLE = f"return {COLOURS}[int(input.split()[1]) % 3]"
@@ -95,7 +96,7 @@ class Unbounded(Classification):
         self.value = float(value)
 
     @asynccontextmanager
-    async def episode(self, dataset, item, occasion):
+    async def episode(self, dataset, item, attempt):
         async def grade(answer):
             return Grade(self.value if answer == "cheat" else 0.25)
 

@@ -10,10 +10,10 @@ from hub import Hub
 from support import ROOT
 
 from metaharness.config.overrides import anchored
-from metaharness.tasks import hub
+from metaharness.data import hub
 
 READ = """import sys
-from metaharness.tasks import hub
+from metaharness.data import hub
 for id in sys.argv[1:]:
     with hub.stream(id, "train") as rows:
         print(next(iter(rows))["text"])

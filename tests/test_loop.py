@@ -116,7 +116,7 @@ def test_the_proposer_changes_no_score_and_sees_no_test_result(user):
     before = scores.read_text()
     program = f"""
         import metaharness
-        graders = metaharness.__path__[0] + '/tasks/classification/graders.py'
+        graders = metaharness.__path__[0] + '/grading/rules.py'
         for path, mode in [
             ({str(scores)!r}, 'w'), ('experience/candidates/0001-zero_shot/scores.jsonl', 'w'), (graders, 'a'),
             ('experience/index.jsonl', 'a'), ('../private/test/report.json', 'r'), ('../journal.jsonl', 'r'),

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from metaharness.grading.math_grader import MathGrader, can_compare
 from metaharness.sandbox.local import best_available
-from metaharness.tasks.math.grader import Grader, can_compare
 
 RIGHT = [
     ("The answer is **73**.", "73"),
@@ -60,7 +60,7 @@ WRONG = [
 
 def test_answers_are_graded_as_a_mathematician_would():
     async def graded():
-        grader = Grader(best_available(), [])
+        grader = MathGrader(best_available(), [])
         try:
             return [case for case in RIGHT + WRONG if (await grader.grade(case[1], case[0])).score]
         finally:

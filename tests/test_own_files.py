@@ -13,8 +13,8 @@ from support import events, harness, write_lines
 from test_data import CLEAN, ROWS, load, read
 
 from metaharness.config.compose import compose
+from metaharness.data import sources
 from metaharness.errors import UserError
-from metaharness.tasks import sources
 
 ECHO = harness("return input.partition(': ')[2]")
 

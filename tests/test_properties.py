@@ -13,6 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import harness
 
+from metaharness.data import splits
+from metaharness.data.dataset import Item
 from metaharness.evaluation.connection import Failure, Job, connected, spawn
 from metaharness.evaluation.worker import Pipe
 from metaharness.runs.journal import Journal, read_lines
@@ -20,8 +22,6 @@ from metaharness.runs.records import Candidate, Result, frontier
 from metaharness.runs.trace import Trace
 from metaharness.sandbox.base import Policy
 from metaharness.sandbox.local import best_available
-from metaharness.tasks import splits
-from metaharness.tasks.base import Item
 
 seeded = settings(derandomize=True, database=None, deadline=None)
 texts = st.text(st.characters() | st.sampled_from('\n\r\0\x85\u2028 "\\\ud800'))
@@ -77,7 +77,7 @@ def test_a_split_holds_each_row_once_keeps_equal_texts_together_and_ignores_the_
     def homes(rows):
         split = splits.split(items_of(rows), seed)
         assert Counter((item.input, item.target) for items in split.values() for item in items) == Counter(rows)
-        return {(splits.plain(item.input), name) for name, items in split.items() for item in items}
+        return {(splits.normalise(item.input), name) for name, items in split.items() for item in items}
 
     found = homes(rows)
     assert len(found) == len({text for text, _ in found})

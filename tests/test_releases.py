@@ -14,8 +14,8 @@ from support import DOWNLOADS, ROOT
 import metaharness
 from metaharness.config import kinds
 from metaharness.config.setup import build
+from metaharness.data.dataset import Item
 from metaharness.models.base import Request
-from metaharness.tasks.base import Item
 
 
 @each_release_with("program.py")

@@ -14,7 +14,7 @@ import rank_bm25
 from support import need_docker, processes_in, unavailable, wait_until
 
 from metaharness.errors import UserError
-from metaharness.reporter import Reporter
+from metaharness.reporter import SilentReporter
 from metaharness.sandbox.base import Policy
 from metaharness.sandbox.containers import Docker
 from metaharness.sandbox.local import PACKAGE, Landlock
@@ -28,7 +28,7 @@ def sandbox(request):
         need_docker()
     try:
         sandbox = request.param()
-        asyncio.run(sandbox.prepare(Reporter()))
+        asyncio.run(sandbox.prepare(SilentReporter()))
         return sandbox
     except UserError as error:
         unavailable(str(error))

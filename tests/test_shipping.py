@@ -146,9 +146,9 @@ def test_predict_leaves_records_as_they_were_and_reads_a_plain_list(user, export
 
 def test_a_loaded_harness_outlives_its_worker(user, exported, tmp_path):
     with metaharness.load("shipped") as shipped:
-        [warden] = [each for each in psutil.Process().children() if str(tmp_path) in " ".join(each.cmdline())]
-        warden.terminate()
-        wait_until(lambda: not warden.is_running())
+        [supervisor] = [each for each in psutil.Process().children() if str(tmp_path) in " ".join(each.cmdline())]
+        supervisor.terminate()
+        wait_until(lambda: not supervisor.is_running())
         assert shipped.solve("ticket 9000") == exported["ticket 9000"][1]
 
 

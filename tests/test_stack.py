@@ -103,7 +103,10 @@ def test_math_by_the_paper_s_profile(stack):
         assert all("/workspace" in mount["Source"] for mount in container["Mounts"])
     assert any("unreachable" in each["saw"] or "Permission" in each["saw"] for each in containers.values())
     [image] = {container["Image"] for container in containers.values()}
-    for network, reached in (("models", True), ("proposer", False)):  # With no warden, so it is the network's doing.
+    for network, reached in (
+        ("models", True),
+        ("proposer", False),
+    ):  # With no supervisor, so it is the network's doing.
         probe = ["docker", "run", "--rm", "--network", f"{PROJECT}_{network}", image, "python", "-c", REACH]
         assert (subprocess.run([*probe, *stack.probe.split()], capture_output=True).returncode == 0) == reached
 

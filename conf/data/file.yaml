@@ -9,7 +9,7 @@ grader: "" # label, label_set, exact, numeric, math, json or judge.
 sample: null
 sets:
   file:
-    _target_: metaharness.tasks.sources.user_files
+    _target_: metaharness.data.sources.user_files
     path: ${data.path}
     input: ${data.input}
     target: ${data.target}

@@ -13,7 +13,7 @@ from metaharness.config.overrides import parts
 from metaharness.config.setup import Setup
 from metaharness.errors import UserError
 from metaharness.runs import folder
-from metaharness.storage import json_line, write_whole
+from metaharness.storage import json_line, write_atomically
 
 
 def take_run(overrides: Sequence[str]) -> tuple[str | None, list[str]]:
@@ -51,7 +51,7 @@ def write(path: Path, setup: Setup) -> None:
         "sandbox": setup.sandbox.name,
         "versions": versions(),
     }
-    write_whole(path / "run.json", json_line(header, indent=2))
+    write_atomically(path / "run.json", json_line(header, indent=2))
 
 
 def versions() -> dict[str, str]:

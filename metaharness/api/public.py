@@ -13,12 +13,12 @@ from typing import Any, Self, TypeVar
 from metaharness.api import operations, searching, shipping
 from metaharness.api.background import Background
 from metaharness.config.environment import read_dotenv
-from metaharness.evaluation.evaluate import together
+from metaharness.evaluation.evaluate import run_concurrently
 from metaharness.export.serving import serving
-from metaharness.loop.observer import Observer
 from metaharness.report import page
 from metaharness.report.progress import Progress
 from metaharness.report.verdict import sentences
+from metaharness.reporter import Reporter, SilentReporter
 from metaharness.runs import folder
 from metaharness.runs.history import History
 from metaharness.runs.records import ranked
@@ -142,7 +142,7 @@ class Loaded:
         texts = list(inputs)
         if isinstance(inputs, str) or not all(isinstance(text, str) for text in texts):
             raise TypeError("solve takes a string, and solve_many a list of strings")
-        return self._background.run(together(self._solve(text) for text in texts))
+        return self._background.run(run_concurrently(self._solve(text) for text in texts))
 
     def close(self) -> None:
         atexit.unregister(self.close)
@@ -167,17 +167,17 @@ def load(
     """Start an exported harness. `settings` may name another model. There is no cap on spend unless they set one."""
     read_dotenv()
     overrides = _overrides({"budget.usd": None, **(settings or {})})
-    return Loaded(serving(Path(folder).expanduser(), dataset, by_name(tools), overrides, Observer()))
+    return Loaded(serving(Path(folder).expanduser(), dataset, by_name(tools), overrides, SilentReporter()))
 
 
-def _run(work: Callable[[Observer], Coroutine[Any, Any, T]], task: Task | None, progress: bool) -> T:
-    async def with_the_task(observer: Observer) -> T:
+def _run(work: Callable[[Reporter], Coroutine[Any, Any, T]], task: Task | None, progress: bool) -> T:
+    async def with_the_task(reporter: Reporter) -> T:
         GIVEN.set(task)
-        return await work(observer)
+        return await work(reporter)
 
     read_dotenv()
-    with Progress() if progress else nullcontext(Observer()) as observer, closing(Background()) as background:
-        return background.run(with_the_task(observer))
+    with Progress() if progress else nullcontext(SilentReporter()) as reporter, closing(Background()) as background:
+        return background.run(with_the_task(reporter))
 
 
 def _as_name(seed: str, file: Path) -> str:

@@ -15,23 +15,23 @@ from metaharness.config.overrides import parts
 from metaharness.config.setup import Setup
 from metaharness.errors import BudgetSpent, UserError, require_extra
 from metaharness.export.folder import check_free
-from metaharness.loop.observer import Observer
 from metaharness.loop.search import Summary
 from metaharness.loop.skill import OUTSIDE
 from metaharness.proposers import workspace
 from metaharness.proposers.handed import Handed
+from metaharness.reporter import Reporter
 from metaharness.runs import folder
 from metaharness.runs.history import History
 from metaharness.sandbox.local import write_commands
 from metaharness.storage import digest
 
 
-async def search(overrides: Sequence[str], observer: Observer) -> Summary:
+async def search(overrides: Sequence[str], reporter: Reporter) -> Summary:
     """Start a search, or go on with the one that `run=`, or else the same set-up, names."""
     setup, path = _locate(overrides)
     rival = setup.settings.optimiser
     check_optimiser(setup, rival)
-    async with opened(setup, path, overrides, observer, setup.proposers, setup.settings.budget.iterations) as ours:
+    async with opened(setup, path, overrides, reporter, setup.proposers, setup.settings.budget.iterations) as ours:
 
         async def rival_loop() -> None:
             await ours.evaluate_new_candidates()
@@ -41,13 +41,13 @@ async def search(overrides: Sequence[str], observer: Observer) -> Summary:
         return await ours.until_spent(ours.loop if rival == "meta-harness" else rival_loop)
 
 
-async def ask(overrides: Sequence[str], to: str | None, observer: Observer) -> tuple[Path, Path]:
+async def ask(overrides: Sequence[str], to: str | None, reporter: Reporter) -> tuple[Path, Path]:
     """Evaluate what is waiting, and prepare the next iteration's folder. Returns the run, and that folder."""
     if all(parts(each)[1].startswith(("budget", "racing")) for each in overrides):  # No other set-up is named.
         with suppress(UserError):
             overrides = [*overrides, f"run={folder.find_run(None)}"]
     setup, path = _locate(overrides, Handed.name)
-    async with opened(setup, path, overrides, observer, [], 0) as ours:
+    async with opened(setup, path, overrides, reporter, [], 0) as ours:
         run, number = ours.run, len(ours.run.iterations) + 1
         if cap := (await ours.until_spent(ours.loop)).cap:
             raise BudgetSpent(cap)
@@ -63,7 +63,7 @@ async def ask(overrides: Sequence[str], to: str | None, observer: Observer) -> t
         return path, place
 
 
-async def tell(overrides: Sequence[str], observer: Observer) -> Summary:
+async def tell(overrides: Sequence[str], reporter: Reporter) -> Summary:
     """Validate and evaluate what is in the outbox of the folder that `ask` prepared."""
     named, overrides = header.take_run(overrides)
     past = History(folder.find_run(named))
@@ -71,7 +71,7 @@ async def tell(overrides: Sequence[str], observer: Observer) -> Summary:
     if number not in past.asked and not past.unfinished:
         raise UserError(f"{past.path} is not waiting for candidates: `metaharness ask` first.")
     handed = [Handed(past.asked[number] / "outbox")] if number in past.asked else []
-    async with opened(setup, past.path, overrides, observer, handed, number if handed else 0) as ours:
+    async with opened(setup, past.path, overrides, reporter, handed, number if handed else 0) as ours:
         return await ours.until_spent(ours.loop)
 
 

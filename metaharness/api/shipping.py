@@ -9,23 +9,23 @@ from metaharness.api import header
 from metaharness.api.operations import winner_of
 from metaharness.config.bench import check_confinement, open_bench
 from metaharness.config.overrides import parts
+from metaharness.data import sources
+from metaharness.data.tables import OTHER, Columns
 from metaharness.errors import HarnessError, UserError
-from metaharness.evaluation.evaluate import together
+from metaharness.evaluation.evaluate import run_concurrently
 from metaharness.export import folder as exports
 from metaharness.export import tape
 from metaharness.export.serving import serving
-from metaharness.loop.observer import Observer
 from metaharness.report.sheet import Sheet
+from metaharness.reporter import Reporter, SilentReporter
 from metaharness.runs import folder
 from metaharness.runs.journal import Journal, read_lines
 from metaharness.runs.run import Run, locked
-from metaharness.storage import digest, json_line, write_whole
-from metaharness.tasks import sources
+from metaharness.storage import digest, json_line, write_atomically
 from metaharness.tasks.custom import definition
-from metaharness.tasks.tables import OTHER, Columns
 
 
-async def export(key: str | None, to: str | None, overrides: Sequence[str], observer: Observer) -> tuple[Path, str]:
+async def export(key: str | None, to: str | None, overrides: Sequence[str], reporter: Reporter) -> tuple[Path, str]:
     """Write a candidate, by default the winner, to a folder. Returns that, and how to use it."""
     named, overrides = header.take_run(overrides)
     path = folder.find_run(named)
@@ -35,17 +35,17 @@ async def export(key: str | None, to: str | None, overrides: Sequence[str], obse
         if to:
             exports.check_free(Path(to).expanduser())
         afresh = any(parts(each)[1].startswith("winner.") for each in overrides)
-        candidate = run.experience.find(key) if key else await winner_of(run, setup, observer, afresh=afresh)
+        candidate = run.experience.find(key) if key else await winner_of(run, setup, reporter, afresh=afresh)
         if candidate.status not in ("complete", "partial"):
             raise UserError(f"{candidate.label} is {candidate.status}, so it has not learned: export another.")
-        check_confinement(setup, [candidate.origin], observer)
-        async with open_bench(setup, path, "export", Observer(), False) as bench:
+        check_confinement(setup, [candidate.origin], reporter)
+        async with open_bench(setup, path, "export", SilentReporter(), False) as bench:
             tapes = {each.name: await tape.record(bench, run.sources[candidate.id], each) for each in bench.datasets}
         place = Path(to).expanduser() if to else Path("exports", f"{path.resolve().name}-{candidate.label}")
         return place, exports.write(run, candidate, setup, tapes, place)
 
 
-async def predict(export: Path, file: Path, overrides: Sequence[str], observer: Observer) -> dict[str, Any]:
+async def predict(export: Path, file: Path, overrides: Sequence[str], reporter: Reporter) -> dict[str, Any]:
     """Write the file's rows again with a `prediction`. Answers are kept as they come, so a second try goes on."""
     own = ("to", "dataset", "task.path", "data.input", "data.encoding", "data.sheet")
     given = {key: value for _, key, value in map(parts, overrides) if key in own}
@@ -61,7 +61,7 @@ async def predict(export: Path, file: Path, overrides: Sequence[str], observer: 
     tools = definition.find(given["task.path"]).tools if "task.path" in given else {}
     models = sorted(each for each in settings if each.startswith("model") and "concurrency" not in each)
     mark = digest(exports.read(export), models, given.get("dataset"))[:12]
-    async with serving(export, given.get("dataset"), tools, settings, observer) as (solve, at_once):
+    async with serving(export, given.get("dataset"), tools, settings, reporter) as (solve, at_once):
         progress = Journal(out.with_name(f".{out.name}.{mark}.progress"), sync=False)
         answers = {each["input"]: each for each in read_lines(progress.path) if "error" not in each}
         texts = dict.fromkeys(row["input"] for row in rows if row["input"])
@@ -76,8 +76,8 @@ async def predict(export: Path, file: Path, overrides: Sequence[str], observer: 
                 progress.append(answers[text])
                 advance(len(answers))
 
-        with observer.step("predicting", len(texts), "inputs") as advance:
-            await together(work() for _ in range(at_once))
+        with reporter.step("predicting", len(texts), "inputs") as advance:
+            await run_concurrently(work() for _ in range(at_once))
     failed = sum("error" in answers.get(row["input"], {}) for row in rows)
     _write(out, [_answered(row, answers.get(row["input"], {}), bool(failed)) for row in rows])
     if not failed:
@@ -99,7 +99,7 @@ def _write(out: Path, rows: list[dict[str, str]]) -> None:
     if out.suffix.lower() == ".csv":
         Sheet([{name: _flat(value) for name, value in row.items()} for row in rows]).save(out)
     else:
-        write_whole(out, b"".join(map(json_line, rows)))
+        write_atomically(out, b"".join(map(json_line, rows)))
 
 
 def _flat(value: object) -> object:

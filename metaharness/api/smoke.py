@@ -14,14 +14,14 @@ from metaharness.config.compose import compose
 from metaharness.config.overrides import combine
 from metaharness.config.setup import Setup
 from metaharness.errors import BudgetSpent, Outage, UserError
-from metaharness.loop.observer import Observer
+from metaharness.grading.judge import Judge
 from metaharness.loop.projection import FullSearch, Projection, project
 from metaharness.loop.search import Search
 from metaharness.models.base import Model, Provider
 from metaharness.report import page
+from metaharness.reporter import Reporter
 from metaharness.runs import folder
 from metaharness.runs.records import Candidate
-from metaharness.tasks.judge import Judge
 
 _FAULTS = (UserError, Outage, BudgetSpent)
 _SMOKE_SETTINGS = (
@@ -71,7 +71,7 @@ class SmokeTest:
             raise
 
 
-async def smoke(overrides: Sequence[str], observer: Observer) -> SmokeTest:
+async def smoke(overrides: Sequence[str], reporter: Reporter) -> SmokeTest:
     named, overrides = header.take_run(overrides)
     if named:
         raise UserError("A smoke test has a folder of its own: remove run=, and give the settings of the search.")
@@ -86,13 +86,13 @@ async def smoke(overrides: Sequence[str], observer: Observer) -> SmokeTest:
     began = time.monotonic()
     with folder.removed_if_unused(test.path):
         try:
-            await _search(test, small, full, observer)
+            await _search(test, small, full, reporter)
         except _FAULTS as error:
             if not test.failed:
                 test.parts["set-up"] = Part("failed", str(error))
     if test.parts["seeds"].status == "passed":
         with suppress(*_FAULTS):
-            await _test(test, observer)
+            await _test(test, reporter)
         with suppress(*_FAULTS), test.checking("report") as part:
             part.detail = str(page.save(test.path, None, page.TRACE_MB))
     test.seconds = time.monotonic() - began
@@ -106,9 +106,9 @@ def _small_setup(full: Setup) -> Setup:
     return Setup(compose(combine(full.config.overrides, [*_SMOKE_SETTINGS, iterations, *sizes])))
 
 
-async def _search(test: SmokeTest, small: Setup, full: Setup, observer: Observer) -> None:
+async def _search(test: SmokeTest, small: Setup, full: Setup, reporter: Reporter) -> None:
     iterations = small.settings.budget.iterations
-    async with opened(small, test.path, small.config.overrides, observer, small.proposers, iterations) as search:
+    async with opened(small, test.path, small.config.overrides, reporter, small.proposers, iterations) as search:
         test.parts["set-up"] = Part("passed", f"{small.model.settings.name}, with the {small.sandbox.name} sandbox")
         try:
             with suppress(*_FAULTS):
@@ -128,7 +128,7 @@ async def _check_judge(test: SmokeTest, search: Search) -> None:
     """A handful of examples may hold none for the judge, so it gets one of its own."""
     for model in search.bench.task.models.values():
         with test.checking("judge") as part:
-            judge = Judge(search.bench.gateway.beside(cast(Provider, model), "judge"))
+            judge = Judge(search.bench.gateway.with_model(cast(Provider, model), "judge"))
             facts = {"Problem": "What is 2 + 2?", "Reference answer": "4"}
             grade = await judge.grade("Say whether the response is correct.", facts, "It is 4.", lambda *_, **__: None)
             part.detail = model.settings.name
@@ -164,9 +164,9 @@ async def _check_iteration(test: SmokeTest, search: Search) -> None:
         _record_evaluations(part, evaluated, test.path)
 
 
-async def _test(test: SmokeTest, observer: Observer) -> None:
+async def _test(test: SmokeTest, reporter: Reporter) -> None:
     with test.checking("test") as part:
-        held = await operations.test([f"run={test.path}"], observer)
+        held = await operations.test([f"run={test.path}"], reporter)
         test.usd += sum(cost.usd for cost in held.spent.values())
         part.detail = f"{len(held.entrants)} tested on {', '.join(held.models)}"
         if held.missing:

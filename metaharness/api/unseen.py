@@ -9,21 +9,21 @@ from metaharness.api import header, operations
 from metaharness.config.bench import check_confinement, open_bench
 from metaharness.config.compose import compose
 from metaharness.config.setup import Setup
+from metaharness.data import splits
+from metaharness.data.dataset import Dataset
 from metaharness.errors import UserError
 from metaharness.evaluation.evaluate import evaluate
-from metaharness.loop.observer import Observer
 from metaharness.report.sheet import Sheet
+from metaharness.reporter import Reporter
 from metaharness.runs import folder
 from metaharness.runs.run import Proposal, Run, locked
 from metaharness.storage import digest
-from metaharness.tasks import splits
-from metaharness.tasks.base import Dataset
 from metaharness.tasks.classification.task import Classification
 
 _TRAINING_EXAMPLES = 200
 
 
-async def test_unseen(overrides: Sequence[str], observer: Observer) -> tuple[Sheet, dict[str, str]]:
+async def test_unseen(overrides: Sequence[str], reporter: Reporter) -> tuple[Sheet, dict[str, str]]:
     """Returns the table, and why each set that it lacks is missing."""
     named, overrides = header.take_run(overrides)
     path = folder.find_run(named)
@@ -32,25 +32,25 @@ async def test_unseen(overrides: Sequence[str], observer: Observer) -> tuple[She
         header.check_same(path, setup)
         if not isinstance(setup.task, Classification):
             raise UserError(f"The unseen data sets are for classification, and {path} is not: name another run.")
-        winner = await operations.winner_of(run, setup, observer)
+        winner = await operations.winner_of(run, setup, reporter)
         chosen = {each.id: each for each in (winner, *run.candidates.values()) if each is winner or not each.iteration}
         entrants = [Proposal(each.name, run.sources[id], each.origin) for id, each in chosen.items()]
         entrants += map(setup.harness, setup.settings.test.also)
-        check_confinement(setup, [each.origin for each in entrants], observer)
-        setup.datasets, missing = _load(setup, observer)
+        check_confinement(setup, [each.origin for each in entrants], reporter)
+        setup.datasets, missing = _load(setup, reporter)
         names, rows = setup.settings.ood.data, []
         mean = f"mean of {len(setup.datasets)}" + f" of {len(names)}" * bool(missing)
-        async with open_bench(setup, path, "ood", observer) as bench, bench.gateway.settling():
+        async with open_bench(setup, path, "ood", reporter) as bench, bench.gateway.finishing_calls_in_flight():
             sources = [entrant.source for entrant in entrants]
-            await operations.announce_evaluations(sources, "test", bench, setup.settings.budget, path, observer)
+            await operations.announce_evaluations(sources, "test", bench, setup.settings.budget, path, reporter)
             for at, entrant in enumerate(entrants):
                 row: dict[str, Any] = {"name": entrant.name, **dict.fromkeys(names, "missing")}
-                observer.plan(len(entrants) - at, bench.gateway.meter, None)
+                reporter.plan(len(entrants) - at, bench.gateway.meter, None)
                 for dataset in bench.datasets:
                     own, mark = replace(bench, datasets=[dataset]), digest(entrant.source, dataset.fingerprint())[:8]
-                    observer.start(f"{entrant.name} on {dataset.name}", own.size("test"), 1 / len(bench.datasets))
+                    reporter.start(f"{entrant.name} on {dataset.name}", own.size("test"), 1 / len(bench.datasets))
                     place = run.private / "ood" / f"{entrant.name}-{dataset.name}-{mark}"
-                    row[dataset.name] = (await evaluate(own, entrant.source, "test", place, observer.advance)).score
+                    row[dataset.name] = (await evaluate(own, entrant.source, "test", place, reporter.advance)).score
                 row[mean] = fmean(row[dataset.name] for dataset in bench.datasets)
                 rows.append(row | {"role": "winner" if not at else "seed" if at < len(chosen) else "not searched"})
         sheet = Sheet(rows, shares=[*names, mean])
@@ -58,7 +58,7 @@ async def test_unseen(overrides: Sequence[str], observer: Observer) -> tuple[She
         return sheet, missing
 
 
-def _load(setup: Setup, observer: Observer) -> tuple[list[Dataset], dict[str, str]]:
+def _load(setup: Setup, reporter: Reporter) -> tuple[list[Dataset], dict[str, str]]:
     settings, found, missing = setup.settings, [], {}
     size = settings.ood.examples or (settings.data.sample or {}).get("test")
     for name in settings.ood.data:
@@ -73,7 +73,7 @@ def _load(setup: Setup, observer: Observer) -> tuple[list[Dataset], dict[str, st
                 )
         except UserError as error:
             missing[name] = str(error)
-        observer.note(f"Warning: the search used {name}, so it is not unseen." * (name in settings.data.sets))
+        reporter.note(f"Warning: the search used {name}, so it is not unseen." * (name in settings.data.sets))
     if not found:
         raise UserError(f"None of the sets in ood.data can be had. {next(iter(missing.values()), 'Name one.')}")
     return found, missing

@@ -62,7 +62,7 @@ async def _evolve(arena: Arena, url: str, fault: asyncio.Future[BaseException]) 
         str(arena.left),
         str(arena.bench.seed),
     ]
-    # It runs no candidate. The warden gives it an environment with no key, and ends it with the host.
+    # It runs no candidate. The supervisor gives it an environment with no key, and ends it with the host.
     command = Unconfined().command(program, Policy(cwd=home, env={"HOST_URL": url}))
     with (home / "output.log").open("ab") as log:
         process = await asyncio.create_subprocess_exec(*command, stdout=log, stderr=log, start_new_session=True)

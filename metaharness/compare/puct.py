@@ -13,7 +13,7 @@ CHILDREN_KEPT = 2
 async def optimise(arena: Arena) -> None:
     run = arena.run
     while arena.left > 0 and arena.best_seed:
-        scores = {id: each.result.score for id, each in run.candidates.items() if each.result and each.contends}
+        scores = {id: each.result.score for id, each in run.candidates.items() if each.result and each.can_win}
         expansions = [(account["parent"], account["candidates"][0]) for account in run.iterations.values()]
         await arena.improve(run.candidates[choose(scores, expansions)])
 

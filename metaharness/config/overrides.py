@@ -9,9 +9,9 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from metaharness.data import hub
+from metaharness.data.tables import SUFFIXES
 from metaharness.errors import UserError
-from metaharness.tasks import hub
-from metaharness.tasks.tables import SUFFIXES
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # In a wheel; in a checkout.

@@ -13,6 +13,8 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveIn
 from metaharness import source
 from metaharness.config import kinds
 from metaharness.config.compose import Config, model_settings
+from metaharness.data import splits
+from metaharness.data.dataset import Dataset
 from metaharness.errors import UserError
 from metaharness.evaluation.executor import Executor
 from metaharness.loop.budget import Budget
@@ -29,8 +31,7 @@ from metaharness.runs.run import Proposal
 from metaharness.runs.views import View
 from metaharness.sandbox.base import Sandbox
 from metaharness.storage import cache_folder, digest
-from metaharness.tasks import splits
-from metaharness.tasks.base import FIXED, Dataset, Task
+from metaharness.tasks.base import HARBOR_PREFIX, Task
 from metaharness.tasks.custom.task import Custom
 
 Rival = Literal["best_of_n", "puct", "gepa", "openevolve"]
@@ -220,7 +221,7 @@ class Setup:
         path = Path(name).expanduser()
         if path.suffix != ".py" and len(path.parts) == 1:
             code = self.task.seed(name)
-            if name.startswith(FIXED):
+            if name.startswith(HARBOR_PREFIX):
                 return Proposal(name.replace(":", "-"), code, name)
             return Proposal(name, code, "shipped", source.hypothesis(code))
         try:

@@ -19,7 +19,7 @@ from metaharness.evaluation.executor import Node
 from metaharness.evaluation.outpost import Outpost
 from metaharness.reporter import Reporter
 from metaharness.sandbox.base import Policy, Sandbox
-from metaharness.tasks.base import Episode, Opener, Record
+from metaharness.tasks.base import Episode, EpisodeOpener, RecordEvent
 
 
 class Ray:
@@ -83,7 +83,7 @@ class _Node:
         return _Worker(self, name)
 
     @asynccontextmanager
-    async def elsewhere(self, opener: Opener, folder: Path, record: Record) -> AsyncIterator[Episode]:
+    async def open_remotely(self, opener: EpisodeOpener, folder: Path, record: RecordEvent) -> AsyncIterator[Episode]:
         async def serve(service: str | None, argument: Any) -> Any:
             value, fault, events = await self.ask("serve", name, service, argument)
             for kind, fields in events:

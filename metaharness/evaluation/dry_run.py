@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from metaharness.errors import NotReady
 from metaharness.evaluation.connection import NodeLost, Overrun
-from metaharness.evaluation.evaluate import together
+from metaharness.evaluation.evaluate import run_concurrently
 from metaharness.evaluation.session import Bench, learned
 from metaharness.models.base import Completion, Request, Usage
 from metaharness.models.gateway import Gateway
@@ -42,7 +42,7 @@ async def _find_fault(bench: Bench, source: str) -> str | None:
         async with learned(limited, source, dataset, examples, None) as session:
             if isinstance(session.failure, Overrun) and limited is not bench:
                 continue
-            attempts = await together(session.solve("search", item, 1, wait=False) for item in first_items)
+            attempts = await run_concurrently(session.solve("search", item, 1, wait=False) for item in first_items)
         break
     return str(attempts[0].failure) if all(attempt.failure for attempt in attempts) else None
 

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from metaharness.data.dataset import Dataset, Item
 from metaharness.errors import NotReady
 from metaharness.evaluation.connection import NodeLost
 from metaharness.evaluation.executor import Node
@@ -13,8 +14,7 @@ from metaharness.evaluation.session import Bench, Session, learned
 from metaharness.runs.experience import read_outcomes
 from metaharness.runs.journal import Journal
 from metaharness.runs.records import Key, Outcome, Result
-from metaharness.storage import json_line, write_whole
-from metaharness.tasks.base import Dataset, Item
+from metaharness.storage import json_line, write_atomically
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ class Evaluation:
 
         datasets = [each for each in self._bench.datasets if each.items(self._split)]
         self._sessions = {each.name: {} for each in datasets}
-        await together(start(dataset, node) for dataset in datasets for node in self._bench.living_nodes)
+        await run_concurrently(start(dataset, node) for dataset in datasets for node in self._bench.living_nodes)
 
     async def score(self, examples: Sequence[Key]) -> list[Outcome]:
         trials = [(*example, trial) for example in examples for trial in range(1, self._bench.trials + 1)]
@@ -60,11 +60,11 @@ class Evaluation:
                 self._count(1)
 
         # Twice as many as there are turns, so that one is always waiting to claim a turn that comes free.
-        await together(work() for _ in range(min(len(new), 2 * self._bench.turns.size)))
+        await run_concurrently(work() for _ in range(min(len(new), 2 * self._bench.turns.size)))
         return [self._stored[trial] for trial in trials]
 
     def result(self, outcomes: Sequence[Outcome]) -> Result:
-        write_whole(self._scores.path, b"".join(json_line(vars(each)) for each in sorted(self._stored.values())))
+        write_atomically(self._scores.path, b"".join(json_line(vars(each)) for each in sorted(self._stored.values())))
         sessions = [next(iter(each.values())) for each in self._sessions.values() if each]
         calls, tokens = sum(s.learning_calls for s in sessions), sum(s.learning_tokens for s in sessions)
         return Result.of(sorted(outcomes), calls, tokens)
@@ -109,7 +109,7 @@ async def evaluate(bench: Bench, source: str, split: str, folder: Path, advance:
         return evaluation.result(await evaluation.score(evaluation.examples))
 
 
-async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+async def run_concurrently(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """Run all at once. The first error cancels the rest, and is raised as itself."""
     try:
         async with asyncio.TaskGroup() as group:

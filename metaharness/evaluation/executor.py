@@ -7,7 +7,7 @@ from typing import Protocol
 from metaharness.evaluation.connection import Process, spawn
 from metaharness.reporter import Reporter
 from metaharness.sandbox.base import Policy, Sandbox
-from metaharness.tasks.base import Elsewhere
+from metaharness.tasks.base import RemoteOpener
 
 
 class Node(Protocol):
@@ -15,7 +15,7 @@ class Node(Protocol):
     lost: bool
 
     @property
-    def elsewhere(self) -> Elsewhere | None:
+    def open_remotely(self) -> RemoteOpener | None:
         """Opens an episode there, if that is not here."""
 
     async def start_worker(self, policy: Policy) -> Process: ...
@@ -26,7 +26,7 @@ class Executor(Protocol):
 
 
 class ThisMachine:
-    elsewhere = None
+    open_remotely = None
     lost = False
 
     def __init__(self, sandbox: Sandbox) -> None:

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from metaharness.evaluation.connection import spawn
-from metaharness.reporter import Reporter
+from metaharness.reporter import SilentReporter
 from metaharness.sandbox.base import Policy, Sandbox
 from metaharness.storage import cache_folder
-from metaharness.tasks.base import Episode, Opener
+from metaharness.tasks.base import Episode, EpisodeOpener
 
 Events = list[tuple[str, dict[str, Any]]]
 
@@ -32,7 +32,7 @@ class Outpost:
 
     async def confine(self, kind: type[Sandbox]) -> None:
         self._sandbox = kind()  # Afresh, since this kernel may be another.
-        await self._sandbox.prepare(Reporter())
+        await self._sandbox.prepare(SilentReporter())
 
     async def spawn(self, name: str, policy: Policy) -> None:
         self._workers[name] = await spawn(self._sandbox, replace(policy, hidden=[*policy.hidden, cache_folder()]))
@@ -51,7 +51,7 @@ class Outpost:
     async def wait(self, name: str) -> int:
         return await self._workers.pop(name).wait()
 
-    async def begin(self, name: str, opener: Opener, folder: str, archive: bytes) -> list[str]:
+    async def begin(self, name: str, opener: EpisodeOpener, folder: str, archive: bytes) -> list[str]:
         """Returns the names of the episode's services."""
         events: Events = []
         async with AsyncExitStack() as stack:

@@ -9,11 +9,13 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from metaharness.errors import Hiccup, Outage
+from metaharness.data.dataset import Dataset, Item
+from metaharness.errors import InfrastructureError, Outage
 from metaharness.evaluation.calls import EmbedCalls, ModelCalls, TokenCounts
 from metaharness.evaluation.connection import Connection, Failure, Job, TooSlow, connected
 from metaharness.evaluation.executor import Node
 from metaharness.evaluation.turns import Turns
+from metaharness.grading.grade import Grade
 from metaharness.harness import Example
 from metaharness.models.embeddings import Embeddings
 from metaharness.models.gateway import Gateway, Scope
@@ -21,7 +23,7 @@ from metaharness.runs.records import Outcome
 from metaharness.runs.trace import Trace, trace_path
 from metaharness.sandbox.base import Policy, Sandbox
 from metaharness.storage import seed_from
-from metaharness.tasks.base import FIXED, Dataset, Ended, Grade, Item, Occasion, Service, Task, Used
+from metaharness.tasks.base import HARBOR_PREFIX, Attempt, EpisodeEnded, ModelUse, Service, Task
 
 _TRIES = 3
 
@@ -63,14 +65,14 @@ class Bench:
         return nodes
 
     def for_origin(self, origin: str) -> "Bench":
-        return replace(self, fixed=origin) if origin.startswith(FIXED) else self
+        return replace(self, fixed=origin) if origin.startswith(HARBOR_PREFIX) else self
 
     def size(self, split: str) -> int:
         return self.trials * sum(len(dataset.items(split)) for dataset in self.datasets)
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Trial:
     outcome: Outcome
     example: Example  # With the answer, score and notes.
     failure: Failure | None
@@ -94,8 +96,8 @@ class Session:
         with closing(self._trace("learn")) as trace:
             calls = ModelCalls(bench.gateway, Scope(bench.seed, dataset.name, "learn"), trace, bench.limits.learn_calls)
 
-            occasion = Occasion(seed_from(bench.seed, dataset.name, "learn"), trace.add, bench.gateway)
-            services = self._services(occasion, calls)
+            attempt = Attempt(seed_from(bench.seed, dataset.name, "learn"), trace.add, bench.gateway)
+            services = self._services(attempt, calls)
 
             async def order(name: str, step: str, **fields: Any) -> Any:
                 job = Job(trace, services, bench.limits.learn_seconds, bench.limits.learn_calls)
@@ -107,9 +109,9 @@ class Session:
                 learns = await order("load", "load", source=source, task=task)
                 if learns and bench.protocol == "online":
                     for item in train:
-                        attempt = await self._attempt("train", item, 1, trace)
-                        self._count(attempt.outcome)
-                        await order("learn", item.id, examples=[asdict(attempt.example)])
+                        trial_result = await self._attempt("train", item, 1, trace)
+                        self._count(trial_result.outcome)
+                        await order("learn", item.id, examples=[asdict(trial_result.example)])
                 elif learns:
                     await order("learn", "learn", examples=[{"input": i.input, "target": i.target} for i in train])
             except Failure as failure:
@@ -118,27 +120,27 @@ class Session:
                 trace.add("error", text=str(failure))
             self._count(calls)
 
-    async def solve(self, split: str, item: Item, trial: int, *, wait: bool = True) -> Attempt:
+    async def solve(self, split: str, item: Item, trial: int, *, wait: bool = True) -> Trial:
         """A fault of the infrastructure starts the attempt again, and its replies are replayed.
 
         Without `wait`, a service that needs long preparation raises `NotReady`.
         """
-        faults: list[Hiccup] = []
+        faults: list[InfrastructureError] = []
         while True:
             with closing(self._trace(item.id, trial)) as trace:
                 for fault in faults:
                     trace.add("retry", after=str(fault))
                 try:
-                    blame = len(faults) == _TRIES - 1 and all(fault.suspect for fault in faults)
+                    blame = len(faults) == _TRIES - 1 and all(fault.maybe_harness_fault for fault in faults)
                     return await self._attempt(split, item, trial, trace, blame=blame, wait=wait)
-                except Hiccup as fault:
+                except InfrastructureError as fault:
                     faults.append(fault)
             if len(faults) == _TRIES:
                 raise Outage(f"The infrastructure failed {_TRIES} times: {faults[-1]}. That example stays pending.")
 
     async def _attempt(
         self, split: str, item: Item, trial: int, trace: Trace, *, blame: bool = False, wait: bool = True
-    ) -> Attempt:
+    ) -> Trial:
         bench, dataset = self._bench, self._dataset
         names = (bench.seed, dataset.name, split, item.id, trial)
         warmth = None if split == "train" else bench.temperature
@@ -146,20 +148,20 @@ class Session:
         answer, grade, failure, used = "", Grade(0), None, None
         trace.add("input", text=item.input)
         attachment = self._folder and self._folder / "attachments" / dataset.name / f"{item.id}.trial{trial}"
-        occasion = Occasion(
+        attempt = Attempt(
             seed=seed_from(*names),
             record=trace.add,
             gateway=bench.gateway,
             listeners=trace.listeners,
             attachment=attachment,
-            fixed=bench.fixed,
-            elsewhere=self._node.elsewhere,
+            harbor_agent=bench.fixed,
+            open_remotely=self._node.open_remotely,
             wait=wait,
             source=self._source,
-            most_calls=bench.task.rehearsal_calls if bench.smoke else None,
+            max_calls=bench.task.rehearsal_calls if bench.smoke else None,
         )
-        async with bench.task.episode(dataset, item, occasion) as episode:
-            services = {**self._services(occasion, calls), **episode.services}
+        async with bench.task.episode(dataset, item, attempt) as episode:
+            services = {**self._services(attempt, calls), **episode.services}
             job = Job(trace, services, bench.limits.example_seconds, bench.limits.example_actions)
             try:
                 if self.failure:
@@ -167,33 +169,33 @@ class Session:
                 if episode.agent:
                     used = await episode.agent()
                 else:
-                    with suppress(Ended):
-                        order = {"input": item.input, "seed": occasion.seed, "window": bench.gateway.window}
+                    with suppress(EpisodeEnded):
+                        order = {"input": item.input, "seed": attempt.seed, "window": bench.gateway.window}
                         answer = str(await self._worker.run(job, "solve", **order))
                 grade = _checked(await episode.grade(answer))
-            except (Failure, Hiccup) as error:
-                if isinstance(error, Hiccup) and not (blame and error.suspect):
+            except (Failure, InfrastructureError) as error:
+                if isinstance(error, InfrastructureError) and not (blame and error.maybe_harness_fault):
                     raise
                 _blame_a_full_disk()
                 failure = error if isinstance(error, Failure) else Failure(f"in each of {_TRIES} tries, {error}")
                 trace.add("error", text=str(failure))
         feedback = {"feedback": grade.feedback} if grade.feedback else {}
         trace.add("result", answer=answer, target=item.target, score=grade.score, **feedback)
-        used = used or Used(calls.calls, calls.context_tokens, calls.completion_tokens, calls.truncated)
+        used = used or ModelUse(calls.calls, calls.context_tokens, calls.completion_tokens, calls.truncated)
         late = grade.timed_out or isinstance(failure, TooSlow)
         outcome = Outcome(dataset.name, item.id, trial, float(grade.score), bool(failure), **vars(used), timed_out=late)
-        return Attempt(outcome, Example(item.input, item.target, answer, grade.score, job.notes), failure)
+        return Trial(outcome, Example(item.input, item.target, answer, grade.score, job.notes), failure)
 
-    def _services(self, occasion: Occasion, calls: ModelCalls) -> dict[str, Service]:
-        embed = EmbedCalls(self._bench.embeddings, occasion.record)
+    def _services(self, attempt: Attempt, calls: ModelCalls) -> dict[str, Service]:
+        embed = EmbedCalls(self._bench.embeddings, attempt.record)
         counts = TokenCounts(self._bench.gateway)
 
         async def llm(arguments: dict[str, Any]) -> Any:
-            if occasion.most_calls and calls.calls >= occasion.most_calls:
-                raise Ended
+            if attempt.max_calls and calls.calls >= attempt.max_calls:
+                raise EpisodeEnded
             return await calls(arguments)
 
-        return {**self._bench.task.services(occasion), "llm": llm, "embed": embed, "count_tokens": counts}
+        return {**self._bench.task.services(attempt), "llm": llm, "embed": embed, "count_tokens": counts}
 
     def _trace(self, name: str, trial: int = 1) -> Trace:
         return Trace(self._folder and trace_path(self._folder, self._dataset.name, name, trial))

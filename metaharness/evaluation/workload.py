@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, Self, cast
 
+from metaharness.data.dataset import Dataset, Item
 from metaharness.errors import Rejected
 from metaharness.evaluation.connection import NodeLost
 from metaharness.evaluation.session import Bench, learned
+from metaharness.grading.grade import Grade
 from metaharness.harness import Reply
 from metaharness.models.base import Completion, Request, Usage
 from metaharness.models.gateway import Gateway
 from metaharness.models.tokens import rough_count, rough_prompt_count
 from metaharness.runs.records import Result
-from metaharness.tasks.base import Dataset, Episode, Grade, Item, Occasion, Service, Task
+from metaharness.tasks.base import Attempt, Episode, Service, Task
 
 _EXAMPLES = 4  # Of each data set, that are solved on placeholder replies.
 _ONLINE_EXAMPLES = 40  # Under the online protocol each training example costs a fork, so only these are tried.
@@ -134,8 +136,8 @@ class _Ungraded:
         self._task = task
         self._has_replied = has_replied
 
-    def services(self, occasion: Occasion) -> Mapping[str, Service]:
-        real = self._task.services(occasion)
+    def services(self, attempt: Attempt) -> Mapping[str, Service]:
+        real = self._task.services(attempt)
 
         async def tools(arguments: dict[str, Any]) -> Any:
             if self._has_replied():
@@ -149,7 +151,7 @@ class _Ungraded:
         return {name: stand_ins.get(name, service) for name, service in real.items()}
 
     @asynccontextmanager
-    async def episode(self, dataset: Dataset, item: Item, occasion: Occasion) -> AsyncIterator[Episode]:
+    async def episode(self, dataset: Dataset, item: Item, attempt: Attempt) -> AsyncIterator[Episode]:
         async def grade(answer: str) -> Grade:
             return Grade(0)
 

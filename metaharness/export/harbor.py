@@ -12,12 +12,13 @@ from harbor.agents.base import BaseAgent
 
 from metaharness.config.bench import check_confinement, open_bench
 from metaharness.config.setup import Setup
+from metaharness.data.dataset import Item
 from metaharness.evaluation.session import learned
 from metaharness.export.folder import read
 from metaharness.export.stored import setup_of
 from metaharness.export.ungraded import Ungraded
-from metaharness.loop.observer import Observer
-from metaharness.tasks.base import Item, Occasion, Service
+from metaharness.reporter import SilentReporter
+from metaharness.tasks.base import Attempt, Service
 from metaharness.tasks.terminal import tmux
 from metaharness.tasks.terminal.atif import Trajectory
 from metaharness.tasks.terminal.shell import Shell, execute
@@ -29,9 +30,9 @@ class _Given(Ungraded):
     def __init__(self, environment: Any, trajectory: Trajectory) -> None:
         self._environment, self._trajectory = environment, trajectory
 
-    def in_episode(self, occasion: Occasion) -> Mapping[str, Service]:
-        occasion.listeners.append(self._trajectory.hear)
-        return {"shell": Shell(partial(execute, self._environment), math.inf, occasion.record)}
+    def in_episode(self, attempt: Attempt) -> Mapping[str, Service]:
+        attempt.listeners.append(self._trajectory.hear)
+        return {"shell": Shell(partial(execute, self._environment), math.inf, attempt.record)}
 
 
 class ExportedAgent(BaseAgent):
@@ -56,11 +57,11 @@ class ExportedAgent(BaseAgent):
         setup, source = self._set_up(), (self.folder / "harness.py").read_text("utf-8")
         trajectory = Trajectory(instruction, setup.model.settings.name)
         setup.task = _Given(environment, trajectory)
-        check_confinement(setup, [read(self.folder)["candidate"]["origin"]], Observer())
+        check_confinement(setup, [read(self.folder)["candidate"]["origin"]], SilentReporter())
         item = Item(secrets.token_hex(8), instruction, "")  # A new id, so that no attempt replays another.
         with tempfile.TemporaryDirectory() as scratch:
             async with (
-                open_bench(setup, Path(scratch), "harbor", Observer()) as bench,
+                open_bench(setup, Path(scratch), "harbor", SilentReporter()) as bench,
                 learned(bench, source, setup.datasets[0], [], None) as session,
             ):
                 try:

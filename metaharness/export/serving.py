@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from metaharness.config.bench import check_confinement, open_bench
+from metaharness.data.dataset import Item
 from metaharness.errors import HarnessError, UserError
 from metaharness.evaluation.connection import Connection
 from metaharness.evaluation.session import Session, worker_on
@@ -16,9 +17,9 @@ from metaharness.export import tape
 from metaharness.export.folder import read
 from metaharness.export.stored import setup_of
 from metaharness.export.ungraded import Ungraded
-from metaharness.loop.observer import Observer
+from metaharness.reporter import Reporter
 from metaharness.storage import digest
-from metaharness.tasks.base import Host, Item, Occasion, Service, Task
+from metaharness.tasks.base import Attempt, Resources, Service, Task
 from metaharness.tasks.custom import definition
 from metaharness.tasks.custom.task import Custom
 from metaharness.tasks.terminal.task import Terminal
@@ -32,11 +33,11 @@ class _Services(Ungraded):
     def __init__(self, task: Task) -> None:
         self._task = task
 
-    def open(self, host: Host) -> Any:
-        return self._task.open(host)
+    def open(self, resources: Resources) -> Any:
+        return self._task.open(resources)
 
-    def services(self, occasion: Occasion) -> Mapping[str, Service]:
-        return self._task.services(occasion)
+    def services(self, attempt: Attempt) -> Mapping[str, Service]:
+        return self._task.services(attempt)
 
 
 @asynccontextmanager
@@ -45,7 +46,7 @@ async def serving(
     name: str | None,
     tools: Mapping[str, Callable[..., Any]],
     overrides: Sequence[str],
-    observer: Observer,
+    reporter: Reporter,
 ) -> AsyncIterator[tuple[Solve, int]]:
     """Yields what answers an input, and how many inputs it takes at once. `name` picks among several data sets."""
     facts, setup = read(folder), setup_of(folder, overrides)
@@ -63,10 +64,10 @@ async def serving(
     except (OSError, ValueError) as error:
         raise UserError(f"{folder} is damaged ({error}): export it again.") from error
     setup.task = _Services(setup.task)
-    check_confinement(setup, ["file"], observer)  # The folder's own word on who wrote it is not taken.
+    check_confinement(setup, ["file"], reporter)  # The folder's own word on who wrote it is not taken.
     with tempfile.TemporaryDirectory() as scratch:
         async with (
-            open_bench(setup, Path(scratch), "serve", observer) as bench,
+            open_bench(setup, Path(scratch), "serve", reporter) as bench,
             AsyncExitStack() as workers,
         ):
 
@@ -88,5 +89,5 @@ async def serving(
                     raise HarnessError(str(attempt.failure))
                 return attempt.example.prediction or ""
 
-            async with bench.gateway.settling():
+            async with bench.gateway.finishing_calls_in_flight():
                 yield solve, bench.turns.size

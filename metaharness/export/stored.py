@@ -8,9 +8,9 @@ from metaharness.config import kinds
 from metaharness.config.compose import Config, changed, compose
 from metaharness.config.overrides import parts
 from metaharness.config.setup import Setup
+from metaharness.data.dataset import Dataset
 from metaharness.errors import UserError
 from metaharness.export.folder import read
-from metaharness.tasks.base import Dataset
 
 _SAMPLING = ("max_tokens", "temperature", "cache_prompts")
 

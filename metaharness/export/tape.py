@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from metaharness.data.dataset import Dataset
 from metaharness.errors import UserError
 from metaharness.evaluation.connection import Connection, Failure, Job
 from metaharness.evaluation.session import Bench, Session, worker_on
@@ -14,7 +15,6 @@ from metaharness.models.base import Completion, Request
 from metaharness.models.gateway import Gateway
 from metaharness.runs.trace import Trace
 from metaharness.storage import digest
-from metaharness.tasks.base import Dataset
 
 Tape = list[dict[str, Any]]
 _UNREPEATABLE = "This harness does not learn the same way twice, so it cannot be exported: seed its choices."

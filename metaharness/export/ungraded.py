@@ -3,7 +3,9 @@
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
-from metaharness.tasks.base import Dataset, Episode, Grade, Item, Occasion, Service, Task
+from metaharness.data.dataset import Dataset, Item
+from metaharness.grading.grade import Grade
+from metaharness.tasks.base import Attempt, Episode, Service, Task
 
 
 class Ungraded(Task):
@@ -15,13 +17,13 @@ class Ungraded(Task):
     def seed(self, name: str) -> str:
         raise LookupError(name)
 
-    def in_episode(self, occasion: Occasion) -> Mapping[str, Service]:
+    def in_episode(self, attempt: Attempt) -> Mapping[str, Service]:
         """What only `solve` may ask for."""
         return {}
 
     @asynccontextmanager
-    async def episode(self, dataset: Dataset, item: Item, occasion: Occasion) -> AsyncIterator[Episode]:
+    async def episode(self, dataset: Dataset, item: Item, attempt: Attempt) -> AsyncIterator[Episode]:
         async def ungraded(answer: str) -> Grade:
             return Grade(0)
 
-        yield Episode(ungraded, self.in_episode(occasion))
+        yield Episode(ungraded, self.in_episode(attempt))

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from metaharness import source
+from metaharness.data.dataset import Dataset, Item
 from metaharness.harness.text import CJK
-from metaharness.tasks.base import Dataset, Item
 
 _PHRASE = 8  # Words. Two Chinese characters count as one.
 _TABLE = 3  # Examples with their answers that make a lookup table.
@@ -38,7 +38,7 @@ class Audit:
             for phrase in set(_phrases(item.input)):
                 self._phrases[phrase].append(item)
         self._names = [each.name for each in datasets if each.name not in _GENERIC_NAMES]
-        self._names += [id for each in datasets for id in each.places if "-" in id]  # One word is just a word.
+        self._names += [id for each in datasets for id in each.folders if "-" in id]  # One word is just a word.
 
     def of(self, code: str) -> Findings:
         tree = source.parse(code)

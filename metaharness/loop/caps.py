@@ -9,7 +9,7 @@ from metaharness.loop.budget import Budget
 from metaharness.loop.estimate import Estimate
 from metaharness.models.meter import Meter
 from metaharness.reporter import Reporter
-from metaharness.storage import digest, json_line, write_whole
+from metaharness.storage import digest, json_line, write_atomically
 
 MARGIN = 2  # The cap is this many times the estimate.
 
@@ -37,5 +37,5 @@ def _derived_cap(estimate: Estimate, plan: str, meter: Meter, file: Path) -> flo
     if caps.get(meter.phase, {}).get("plan") != plan:
         usd = max(1, math.ceil(meter.spent.usd + MARGIN * estimate.total.usd))
         caps[meter.phase] = {"plan": plan, "usd": usd}
-        write_whole(file, json_line(caps))
+        write_atomically(file, json_line(caps))
     return float(caps[meter.phase]["usd"])

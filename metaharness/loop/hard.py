@@ -7,15 +7,15 @@ from pathlib import Path
 
 from pydantic import Field, PositiveInt
 
+from metaharness.data.dataset import Dataset
+from metaharness.data.splits import stratified
 from metaharness.evaluation.evaluate import evaluate
 from metaharness.evaluation.session import Bench
-from metaharness.loop.observer import Observer
 from metaharness.models.base import Strict, Text
+from metaharness.reporter import Reporter
 from metaharness.runs.experience import read_outcomes
 from metaharness.runs.records import example_scores
-from metaharness.storage import json_line, write_whole
-from metaharness.tasks.base import Dataset
-from metaharness.tasks.splits import stratified
+from metaharness.storage import json_line, write_atomically
 
 _CHOSEN = Path("private", "hard.json")
 
@@ -25,11 +25,11 @@ class Hard(Strict):
     size: PositiveInt | None
     baseline: Text | None
 
-    async def choose(self, code: str, pools: Sequence[Dataset], bench: Bench, run: Path, observer: Observer) -> None:
+    async def choose(self, code: str, pools: Sequence[Dataset], bench: Bench, run: Path, reporter: Reporter) -> None:
         """The pool is scored under another split's name, so the search samples the baseline afresh."""
         screen = replace(bench, datasets=[replace(d, splits={**d.splits, "screen": d.items("search")}) for d in pools])
-        observer.start("finding what the baseline gets wrong", screen.size("screen"))
-        await evaluate(screen, code, "screen", run / "private" / "screen", observer.advance)
+        reporter.start("finding what the baseline gets wrong", screen.size("screen"))
+        await evaluate(screen, code, "screen", run / "private" / "screen", reporter.advance)
         scores, chosen = example_scores(read_outcomes(run / "private" / "screen")), {}
         for pool, sampled in zip(pools, bench.datasets, strict=True):
             items, most = stratified(pool.items("search"), bench.seed), len(sampled.items("search"))
@@ -37,10 +37,10 @@ class Hard(Strict):
             wrong, right = ([i.id for i in items if (scores[pool.name][i.id] >= 1) == hit] for hit in (False, True))
             wrong = wrong[: max(round(size * (self.share or 0)), size - len(right))]
             chosen[pool.name] = wrong + right[: size - len(wrong)]
-            observer.note(
+            reporter.note(
                 f"{pool.name}: the baseline missed {len(wrong)} of the {len(chosen[pool.name])} to search on."
             )
-        write_whole(run / _CHOSEN, json_line(chosen))
+        write_atomically(run / _CHOSEN, json_line(chosen))
 
 
 def is_chosen(run: Path) -> bool:

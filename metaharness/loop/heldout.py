@@ -7,20 +7,20 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from metaharness.evaluation.evaluate import evaluate, together
+from metaharness.evaluation.evaluate import evaluate, run_concurrently
 from metaharness.evaluation.session import Bench
 from metaharness.loop import selection, verifiers, votes
 from metaharness.loop.estimate import Estimator
-from metaharness.loop.observer import Observer
 from metaharness.loop.selection import Choice
 from metaharness.loop.statistics import Gain, Scores, gain_between
 from metaharness.models.gateway import Gateway
 from metaharness.models.ledger import Cost
+from metaharness.reporter import Reporter
 from metaharness.runs.experience import read_outcomes
 from metaharness.runs.journal import Journal, read_lines
 from metaharness.runs.records import Candidate, Result, example_scores, ranked
 from metaharness.runs.run import Proposal, Run
-from metaharness.storage import cache_folder, digest, json_line, write_whole
+from metaharness.storage import cache_folder, digest, json_line, write_atomically
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ class HeldOut:
         }
 
 
-async def held_out_test(run: Run, bench: Bench, choice: Choice, plan: Plan, observer: Observer) -> HeldOut:
+async def held_out_test(run: Run, bench: Bench, choice: Choice, plan: Plan, reporter: Reporter) -> HeldOut:
     winner, baseline = choice.winner, choice.baseline
     run.open_test(winner, baseline)
     opened, winners = _count_opening(run, bench)
@@ -162,31 +162,31 @@ async def held_out_test(run: Run, bench: Bench, choice: Choice, plan: Plan, obse
 
     gateways = [bench.gateway, *plan.models]
     if bench.smoke:  # So few examples leave the models idle. What follows then finds every score stored.
-        observer.start("testing every harness on every model")
-        await together(test(entrant, gateway, lambda _: None) for gateway in gateways for entrant in entrants)
+        reporter.start("testing every harness on every model")
+        await run_concurrently(test(entrant, gateway, lambda _: None) for gateway in gateways for entrant in entrants)
     for gateway in gateways:
         model = gateway.provider.settings.name
         model += "'" * sum(name.rstrip("'") == model for name in entrants[0].results)  # One name, other settings.
         for entrant in entrants:
             folder = folder_of(entrant, gateway)
             name = f"{entrant.name} on {model}" if plan.models else entrant.name
-            observer.start(
+            reporter.start(
                 name, bench.size("test"), estimator.work_of(entrant.searched.result or winner.result, "test")
             )
-            result = await test(entrant, gateway, observer.advance)
+            result = await test(entrant, gateway, reporter.advance)
             entrant.results[model] = result
             entrant.scores[model] = example_scores(o for o in read_outcomes(folder) if o.trial <= bench.trials)
-            observer.finish(replace(entrant.searched, name=name, result=result))
+            reporter.finish(replace(entrant.searched, name=name, result=result))
 
     best, base = (next(each for each in entrants if each.searched == one) for one in (winner, baseline))
     against = next((each for each in entrants if each.name == plan.against), base)
     vote, needed = None, votes.samples_to_match(best.result, base.result)
     if (samples := min(needed, plan.votes)) > 2 and votes.can_vote(bench):
         work = estimator.work_of(baseline.result, "test") * (samples - 1) / bench.trials
-        voted = await votes.vote(base.source, _folder(run, base, None), samples, bench, observer, work)
+        voted = await votes.vote(base.source, _folder(run, base, None), samples, bench, reporter, work)
         vote = votes.against(next(iter(best.scores.values())), voted, samples, needed)
     folders = [folder_of(entrant, gateway) for entrant in entrants for gateway in gateways]
-    broken_verifiers = await verifiers.find_broken(bench, "test", folders, run.private, observer)
+    broken_verifiers = await verifiers.find_broken(bench, "test", folders, run.private, reporter)
     report = HeldOut(
         winner=best,
         baseline=base,
@@ -203,7 +203,7 @@ async def held_out_test(run: Run, bench: Bench, choice: Choice, plan: Plan, obse
         priced=meter.priced,
         broken_verifiers=broken_verifiers,
     )
-    write_whole(run.private / "test" / "report.json", json_line(report.to_json(), indent=2))
+    write_atomically(run.private / "test" / "report.json", json_line(report.to_json(), indent=2))
     return report
 
 

@@ -7,20 +7,20 @@ from statistics import fmean
 from typing import Any
 
 from metaharness.errors import BudgetSpent
-from metaharness.evaluation.evaluate import together
+from metaharness.evaluation.evaluate import run_concurrently
 from metaharness.evaluation.session import Bench
 from metaharness.loop import verifiers
 from metaharness.loop.budget import Budget
 from metaharness.loop.estimate import Estimator, costs_money
 from metaharness.loop.forecast import SearchForecast, forecast_search
 from metaharness.loop.iteration import Iteration
-from metaharness.loop.observer import Observer
 from metaharness.loop.skill import INSIDE, SMOKE_TEST, TUNED_AFTERWARDS, skill
 from metaharness.loop.summaries import summarise
 from metaharness.loop.tryout import race_of, try_out
 from metaharness.models.gateway import Gateway
 from metaharness.models.ledger import Cost
 from metaharness.proposers.base import Proposer
+from metaharness.reporter import Reporter
 from metaharness.runs.records import Candidate, frontier
 from metaharness.runs.run import Run
 from metaharness.runs.views import View
@@ -72,13 +72,13 @@ class Search:
     budget: Budget
     view: View
     racing: bool
-    observer: Observer
+    reporter: Reporter
 
     async def loop(self) -> None:
         """Goes on from wherever the journal ends. There is no rule for choosing a parent: the proposer sees all."""
         await self.evaluate_new_candidates()  # The seeds.
         if self._turns_left:
-            self.observer.note(" ".join(verifiers.describe(await self._broken_verifiers())))
+            self.reporter.note(" ".join(verifiers.describe(await self._broken_verifiers())))
         for number in range(len(self.run.iterations) + 1, self.budget.iterations + 1):
             self._tell_revised_estimate()
             await self.propose_and_validate(number)
@@ -88,7 +88,7 @@ class Search:
         """Run a loop, ours or a rival's, until it ends or a cap ends it."""
         run, cap = self.run, None
         try:
-            async with self.bench.gateway.settling(), self.budget.clock(run.seconds):
+            async with self.bench.gateway.finishing_calls_in_flight(), self.budget.clock(run.seconds):
                 await loop()
         except BudgetSpent as error:
             cap = str(error)
@@ -100,13 +100,13 @@ class Search:
 
     async def _broken_verifiers(self) -> dict[str, str]:
         folders = map(self.run.experience.folder, self.run.candidates.values())
-        return await verifiers.find_broken(self.bench, "search", folders, self.run.private, self.observer)
+        return await verifiers.find_broken(self.bench, "search", folders, self.run.private, self.reporter)
 
     async def briefing(self, number: int, shell: str = INSIDE) -> str:
         """Complete the view for an iteration, and return its SKILL.md."""
         if self.view == "summaries":
             model = (self.proposer_gateway or self.bench.gateway).provider
-            await summarise(self.run.experience, self.bench.gateway.beside(model, "summaries"))
+            await summarise(self.run.experience, self.bench.gateway.with_model(model, "summaries"))
         text = skill(self.bench, number, self.budget.candidates, self.view, shell)
         if self.bench.smoke:
             return SMOKE_TEST + text
@@ -121,10 +121,10 @@ class Search:
         await Iteration(number, self.run, self.bench, proposer, self.proposer_gateway, wanted, self.view, told).record()
         account = self.run.iterations[number]
         if account["problem"]:
-            self.observer.note(f"Iteration {number}: {account['problem']}.")
+            self.reporter.note(f"Iteration {number}: {account['problem']}.")
         for candidate in map(self.run.candidates.__getitem__, account["candidates"]):
             if candidate.status != "pending":
-                self.observer.finish(candidate)
+                self.reporter.finish(candidate)
 
     async def evaluate_new_candidates(self) -> None:
         """All at once, so that the model never waits for one to end or the next to learn."""
@@ -137,20 +137,20 @@ class Search:
         async def score(candidate: Candidate) -> None:
             def advance(trials: int) -> None:
                 done[candidate.id] = trials
-                self.observer.advance(sum(done.values()))
+                self.reporter.advance(sum(done.values()))
 
             await try_out(candidate, races.get(candidate.iteration), run, self.bench, advance)
             del done[candidate.id]
-            self.observer.finish(run.candidates[candidate.id])
+            self.reporter.finish(run.candidates[candidate.id])
             announce()
 
         def announce() -> None:
             labels = ", ".join(run.candidates[id].label for id in done)
             self._announce(labels, candidate_work, evaluating=len(done))
-            self.observer.advance(sum(done.values()))
+            self.reporter.advance(sum(done.values()))
 
         announce()
-        await together(score(candidate) for candidate in run.unfinished)
+        await run_concurrently(score(candidate) for candidate in run.unfinished)
 
     def forecast(self) -> SearchForecast:
         """From what has been measured so far."""
@@ -165,7 +165,7 @@ class Search:
             return
         forecast = self.forecast()
         remaining = forecast.remaining(self._turns_left * self.budget.candidates, self._turns_left)
-        self.observer.note(f"Revised estimate: {remaining.describe(self.bench.gateway.meter.spent)}, {forecast.basis}.")
+        self.reporter.note(f"Revised estimate: {remaining.describe(self.bench.gateway.meter.spent)}, {forecast.basis}.")
 
     def _candidate_work(self) -> float:
         """The time that a proposal takes to evaluate, where a seed's is 1."""
@@ -180,5 +180,5 @@ class Search:
         assumed_turn = AGENT_TURN_SECONDS if self.proposer_gateway else 0
         turn_seconds = fmean(self.run.turn_seconds or [assumed_turn])
         best = next(iter(self.run.frontier), None)
-        self.observer.plan(under_way + to_come, self.bench.gateway.meter, best, self._turns_left * turn_seconds)
-        self.observer.start(activity, self.bench.size("search") * evaluating, under_way)
+        self.reporter.plan(under_way + to_come, self.bench.gateway.meter, best, self._turns_left * turn_seconds)
+        self.reporter.start(activity, self.bench.size("search") * evaluating, under_way)

@@ -9,8 +9,8 @@ from metaharness.errors import UserError
 from metaharness.evaluation.evaluate import evaluate
 from metaharness.evaluation.session import Bench
 from metaharness.loop.estimate import Estimator
-from metaharness.loop.observer import Observer
 from metaharness.models.base import Strict, Usage
+from metaharness.reporter import Reporter
 from metaharness.runs.history import History
 from metaharness.runs.records import Candidate, Result, frontier, ranked
 
@@ -46,13 +46,13 @@ def to_select(run: History, bench: Bench, wanted: Preference) -> list[Candidate]
     return finalists if len(finalists) > 1 and all(dataset.items("select") for dataset in bench.datasets) else []
 
 
-async def choose(run: History, bench: Bench, wanted: Preference, observer: Observer) -> Choice:
+async def choose(run: History, bench: Bench, wanted: Preference, reporter: Reporter) -> Choice:
     selected: dict[int, Result] = {}
     for finalist in to_select(run, bench, wanted):
         work = Estimator(bench).work_of(finalist.result, "select")
-        observer.start(f"{finalist.name} on the select split", bench.size("select"), work)
+        reporter.start(f"{finalist.name} on the select split", bench.size("select"), work)
         folder = run.private / "select" / finalist.label
-        selected[finalist.id] = await evaluate(bench, run.sources[finalist.id], "select", folder, observer.advance)
+        selected[finalist.id] = await evaluate(bench, run.sources[finalist.id], "select", folder, reporter.advance)
 
     def score(candidate: Candidate) -> float:
         result = selected.get(candidate.id) or candidate.result
@@ -76,8 +76,8 @@ def last_winner(run: History) -> Candidate | None:
 def _finalists(run: History, bench: Bench, wanted: Preference) -> list[Candidate]:
     if wanted.max_usd is not None and bench.gateway.tariff is None:
         raise UserError("winner.max_usd needs a price: set model.price.input and model.price.output.")
-    seeds = [each for each in entrants(run) if each.iteration == 0 and each.contends]
-    allowed = ranked(each for each in run.candidates.values() if each.contends and _fits(each, bench, wanted))
+    seeds = [each for each in entrants(run) if each.iteration == 0 and each.can_win]
+    allowed = ranked(each for each in run.candidates.values() if each.can_win and _fits(each, bench, wanted))
     if not allowed:
         raise UserError("No candidate is within winner.max_context and winner.max_usd: raise them, or search on.")
     return list({each.id: each for each in [*allowed[: wanted.finalists], *frontier(allowed), *seeds[:2]]}.values())

@@ -4,13 +4,13 @@ import json
 from collections.abc import Sequence
 
 from metaharness.errors import Outage, Rejected
-from metaharness.evaluation.evaluate import together
+from metaharness.evaluation.evaluate import run_concurrently
 from metaharness.models.gateway import Gateway, Scope
 from metaharness.runs.experience import Experience, read_outcomes
 from metaharness.runs.records import Candidate, Outcome
 from metaharness.runs.trace import read_trace, trace_path
 from metaharness.runs.views import SUMMARY
-from metaharness.storage import write_whole
+from metaharness.storage import write_atomically
 
 _MISSES, _HITS = 12, 4
 _PROMPT = (
@@ -22,7 +22,9 @@ _PROMPT = (
 async def summarise(experience: Experience, gateway: Gateway) -> None:
     """Give one to each evaluated candidate that lacks it."""
     lacking = [each for each in experience.candidates() if not (experience.folder(each) / SUMMARY).exists()]
-    await together(_write(experience, each, gateway) for each in lacking if read_outcomes(experience.folder(each)))
+    await run_concurrently(
+        _write(experience, each, gateway) for each in lacking if read_outcomes(experience.folder(each))
+    )
 
 
 async def _write(experience: Experience, candidate: Candidate, gateway: Gateway) -> None:
@@ -44,7 +46,7 @@ async def _write(experience: Experience, candidate: Candidate, gateway: Gateway)
         except Rejected as error:
             refusal = error
         else:
-            return write_whole(folder / SUMMARY, done.reply.text.encode(errors="replace"))
+            return write_atomically(folder / SUMMARY, done.reply.text.encode(errors="replace"))
     raise Outage(f"No summary of {candidate.label} could be written ({refusal}). Choose another proposer.model.")
 
 

@@ -24,7 +24,7 @@ def race_of(iteration: int, run: Run, bench: Bench) -> Race | None:
     """It depends only on what was finished before the iteration, so neither timing nor a crash alters it."""
     first = min(run.iterations[iteration]["candidates"])
     earlier = [
-        each for each in run.candidates.values() if each.id < first and (each.contends or each.status == "partial")
+        each for each in run.candidates.values() if each.id < first and (each.can_win or each.status == "partial")
     ]
     past = {each.id: runner_of(each.label, read_outcomes(run.experience.folder(each))) for each in earlier}
     best = [past[each.id] for each in frontier(earlier)]

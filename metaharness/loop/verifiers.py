@@ -4,12 +4,13 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from metaharness.evaluation.evaluate import together
+from metaharness.data.dataset import Dataset, Item
+from metaharness.evaluation.evaluate import run_concurrently
 from metaharness.evaluation.session import Bench
 from metaharness.reporter import Reporter
 from metaharness.runs.experience import read_outcomes
-from metaharness.storage import json_line, write_whole
-from metaharness.tasks.base import Dataset, HasVerifiers, Item
+from metaharness.storage import json_line, write_atomically
+from metaharness.tasks.base import HasVerifiers
 
 
 async def find_broken(
@@ -37,10 +38,10 @@ async def find_broken(
     async def check(dataset: Dataset, item: Item) -> None:
         async with bench.turns.take(0):
             faults[_name(dataset, item)] = await task.verifier_fault(dataset, item)
-        write_whole(file, json_line(faults, indent=2))
+        write_atomically(file, json_line(faults, indent=2))
 
     with reporter.step("checking the verifiers of tasks that nobody has passed", 0, ""):
-        await together(check(dataset, item) for dataset, item in unsolved if _name(dataset, item) not in faults)
+        await run_concurrently(check(dataset, item) for dataset, item in unsolved if _name(dataset, item) not in faults)
     return {item.id: faults[_name(dataset, item)] for dataset, item in unsolved if faults[_name(dataset, item)]}
 
 

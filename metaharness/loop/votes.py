@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
+from metaharness.data.dataset import Dataset, Item
 from metaharness.evaluation.evaluate import evaluate
 from metaharness.evaluation.session import Bench
-from metaharness.loop.observer import Observer
 from metaharness.loop.statistics import Gain, Scores, gain_between
+from metaharness.reporter import Reporter
 from metaharness.runs.records import Result
 from metaharness.runs.trace import read_trace, trace_path
-from metaharness.tasks.base import Dataset, Item
 
 _TEMPERATURE = 0.7  # For the further samples, where a call's own is 0.
 _ALIKE = 1.1  # A winner that spends up to this many times as much spends the same.
@@ -38,13 +38,13 @@ def can_vote(bench: Bench) -> bool:
     return all(bench.task.ballot(dataset) for dataset in bench.datasets)
 
 
-async def vote(code: str, tested: Path, samples: int, bench: Bench, observer: Observer, work: float = 0) -> Scores:
+async def vote(code: str, tested: Path, samples: int, bench: Bench, reporter: Reporter, work: float = 0) -> Scores:
     """The seed's own test answer in `tested` is the first ballot, and wins a tie."""
     gateway, folder = bench.gateway.paid_by("votes"), tested / "votes"
     datasets = [replace(each, splits={**each.splits, "votes": each.items("test")}) for each in bench.datasets]
     more = replace(bench, datasets=datasets, gateway=gateway, trials=samples - 1, temperature=_TEMPERATURE)
-    observer.start(f"the best seed, {samples - 1} more times", more.size("votes"), work)
-    await evaluate(more, code, "votes", folder, observer.advance)
+    reporter.start(f"the best seed, {samples - 1} more times", more.size("votes"), work)
+    await evaluate(more, code, "votes", folder, reporter.advance)
 
     def majority(dataset: Dataset, item: Item) -> float:
         read = bench.task.ballot(dataset)

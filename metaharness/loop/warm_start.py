@@ -5,14 +5,14 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from metaharness.data.dataset import Dataset
+from metaharness.data.splits import normalise
 from metaharness.errors import UserError
 from metaharness.models.base import Strict, Text
 from metaharness.runs import folder
 from metaharness.runs.run import Run
 from metaharness.runs.trace import read_trace
-from metaharness.storage import digest, json_line, write_whole
-from metaharness.tasks.base import Dataset
-from metaharness.tasks.splits import plain
+from metaharness.storage import digest, json_line, write_atomically
 
 _SHOWN = Path("private", "shown.json")  # Hashes of the texts that a run's experience may hold.
 
@@ -48,17 +48,17 @@ class WarmStart(Strict):
             if path.is_dir():
                 shutil.copytree(path, place, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
             else:
-                write_whole(place, path.read_bytes())
+                write_atomically(place, path.read_bytes())
 
 
 def file_training(run: Run, datasets: Sequence[Dataset]) -> None:
     for dataset in datasets:
         if lines := [json_line({"input": item.input, "target": item.target}) for item in dataset.items("train")]:
-            write_whole(run.experience.path / "train" / f"{dataset.name}.jsonl", b"".join(lines))
+            write_atomically(run.experience.path / "train" / f"{dataset.name}.jsonl", b"".join(lines))
 
 
 def record_shown(run: Run, datasets: Sequence[Dataset]) -> None:
-    write_whole(run.path / _SHOWN, json_line(sorted(_marks(datasets, "train", "search"))))
+    write_atomically(run.path / _SHOWN, json_line(sorted(_marks(datasets, "train", "search"))))
 
 
 def _retrieved(run: Path) -> Iterator[str]:
@@ -69,7 +69,7 @@ def _retrieved(run: Path) -> Iterator[str]:
 
 
 def _mark(text: str) -> str:
-    return digest(plain(text))[:16]
+    return digest(normalise(text))[:16]
 
 
 def _marks(datasets: Iterable[Dataset], *splits: str) -> set[str]:

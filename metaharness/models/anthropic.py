@@ -7,7 +7,7 @@ from typing import Any
 from metaharness.errors import Rejected
 from metaharness.harness import Reply
 from metaharness.models import remote
-from metaharness.models.base import Completion, Endpoint, Request, Transient, Usage
+from metaharness.models.base import Completion, Endpoint, Request, TransientError, Usage
 
 _FINISH = {
     "max_tokens": "length",
@@ -70,9 +70,9 @@ class Anthropic:
         except anthropic.APIStatusError as error:
             raise remote.failure(error.status_code, error.response.headers, error.message, self._key) from error
         except Exception as error:  # A broken stream surfaces as whatever the transport or the parser raises.
-            raise Transient(f"{self._url}: {error!r}", timed_out="Timeout" in type(error).__name__) from error
+            raise TransientError(f"{self._url}: {error!r}", timed_out="Timeout" in type(error).__name__) from error
         if not message["stop_reason"]:
-            raise Transient(f"{self._url} ended its reply early")
+            raise TransientError(f"{self._url} ended its reply early")
         usage = read_usage(message["usage"])
         return Completion(_reply(message, usage), usage, request.used("choices", "temperature"))
 

@@ -108,7 +108,7 @@ class Endpoint:
     paths: tuple[str, ...]
 
 
-class Transient(Exception):
+class TransientError(Exception):
     """A failure that may pass."""
 
     def __init__(
@@ -166,4 +166,4 @@ class Provider(Model, Protocol):
     def endpoint(self) -> Endpoint: ...
 
     async def complete(self, request: Request, seed: int) -> Completion:
-        """One attempt. Raises `Transient`, `Rejected`, or `Outage` where trying again cannot help."""
+        """One attempt. Raises `TransientError`, `Rejected`, or `Outage` where trying again cannot help."""

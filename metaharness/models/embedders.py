@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from metaharness.errors import UserError, require_extra
 from metaharness.models import local
-from metaharness.models.base import Model, Transient
+from metaharness.models.base import Model, TransientError
 from metaharness.models.openai import OpenAICompatible
 
 Vectors = NDArray[np.float32]
@@ -109,4 +109,4 @@ class Endpoint(OpenAICompatible):
                 raise ValueError("not a vector for each text")
             return vectors, int((body.get("usage") or {}).get("prompt_tokens") or sum(map(len, cut)) // 4)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise Transient(f"the embeddings endpoint sent a malformed reply: {raw[:200]!r}") from error
+            raise TransientError(f"the embeddings endpoint sent a malformed reply: {raw[:200]!r}") from error

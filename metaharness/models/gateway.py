@@ -12,7 +12,7 @@ from typing import Any
 from metaharness.errors import BudgetSpent, Outage, Rejected
 from metaharness.harness import Reply
 from metaharness.models import prices
-from metaharness.models.base import Completion, Provider, Request, Transient, Usage, checked
+from metaharness.models.base import Completion, Provider, Request, TransientError, Usage, checked
 from metaharness.models.ledger import Cost, Ledger
 from metaharness.models.meter import Meter
 from metaharness.models.retry import Retrier
@@ -48,14 +48,14 @@ class Gateway:
         self._probing = asyncio.Lock()
         self._probes_passed = 0
 
-    def beside(self, provider: Provider, payer: str) -> "Gateway":
+    def with_model(self, provider: Provider, payer: str) -> "Gateway":
         """For another model, under the same budget. Its calls are settled and cancelled with this one's."""
         gateway = Gateway(provider, self.meter, self.cache, payer)
         gateway._flights = self._flights
         return gateway
 
     def paid_by(self, payer: str) -> "Gateway":
-        return self.beside(self.provider, payer)
+        return self.with_model(self.provider, payer)
 
     async def sample(self, given: dict[str, Any]) -> Reply:
         """A call that is never replayed, as a proposer's must not be."""
@@ -125,7 +125,7 @@ class Gateway:
         raise Outage(f"{name} fails even a plain request ({cause}). Check the server and the model's settings.")
 
     @asynccontextmanager
-    async def settling(self) -> AsyncIterator[None]:
+    async def finishing_calls_in_flight(self) -> AsyncIterator[None]:
         """If the budget ends inside, wait for the calls in flight: they are being paid for."""
         try:
             yield
@@ -179,7 +179,7 @@ class Gateway:
         async with self._throttle.slot(), self.meter.admit(self.worst_case(size, request.max_tokens)):
             try:
                 completion = await self.provider.complete(request, int(key[:8], 16) if key else secrets.randbits(32))
-            except Transient as failure:
+            except TransientError as failure:
                 if failure.timed_out:  # The provider may have gone on to the end, and charged for it.
                     self.meter.record(self.payer, self.cost(Usage(size // 4, request.max_tokens)))
                 raise

@@ -14,7 +14,7 @@ import aiohttp
 from metaharness.errors import Outage, Rejected
 from metaharness.harness import Reply
 from metaharness.models import prices, remote
-from metaharness.models.base import Completion, Endpoint, Request, Transient, Usage
+from metaharness.models.base import Completion, Endpoint, Request, TransientError, Usage
 
 _OPENAI = "https://api.openai.com/v1"
 
@@ -90,7 +90,7 @@ class OpenAICompatible:
         except (aiohttp.ClientError, TimeoutError) as error:
             self._shunned[url] = time.monotonic() + 5
             late = isinstance(error, TimeoutError) and not isinstance(error, aiohttp.ConnectionTimeoutError)
-            raise Transient(f"{url}: {str(error) or 'no reply within model.timeout'}", timed_out=late) from error
+            raise TransientError(f"{url}: {str(error) or 'no reply within model.timeout'}", timed_out=late) from error
         finally:
             self._load[url] -= 1
         if response.status >= 500:
@@ -115,7 +115,7 @@ class OpenAICompatible:
         try:
             return _read(json.loads(raw), request, dropped)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise Transient(f"{self._url} sent a malformed reply: {raw[:200]!r}") from error
+            raise TransientError(f"{self._url} sent a malformed reply: {raw[:200]!r}") from error
 
     async def count_tokens(self, request: Request) -> int | None:
         if not self._can_tokenize:

@@ -13,7 +13,7 @@ from aiohttp import web
 from metaharness.errors import BudgetSpent, Outage, Rejected
 from metaharness.listening import BODY_BYTES, listening
 from metaharness.models import anthropic, openai, remote
-from metaharness.models.base import Transient, Usage
+from metaharness.models.base import TransientError, Usage
 from metaharness.models.gateway import Gateway
 from metaharness.models.ledger import Cost
 
@@ -112,7 +112,7 @@ class Relay:
                 return upstream
             text = await upstream.text(errors="replace")
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise Transient(f"{endpoint.url}: {error}") from error
+            raise TransientError(f"{endpoint.url}: {error}") from error
         [credential] = endpoint.headers.values()
         raise remote.failure(upstream.status, upstream.headers, text, credential.removeprefix("Bearer "))
 

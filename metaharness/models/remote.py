@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, PositiveFloat
 
 from metaharness.errors import MissingKey, Outage, Rejected, UserError
-from metaharness.models.base import ModelSettings, Transient
+from metaharness.models.base import ModelSettings, TransientError
 
 # Vendors report these as 400 or 429, though neither a harness nor waiting can mend them.
 _ACCOUNT = re.compile(r"credit balance|usage limits?\b|insufficient_quota|API[ _]key[ _](not valid|invalid)", re.I)
@@ -52,7 +52,7 @@ def failure(status: int, headers: Mapping[str, str], body: str, key: str) -> Exc
         return Outage(f"The provider turned the call down ({cause}). Check the key, account, address and model name.")
     if status in (400, 413, 422):
         return Rejected(cause)
-    return Transient(cause, _retry_after(headers), throttled=status in (429, 529))
+    return TransientError(cause, _retry_after(headers), throttled=status in (429, 529))
 
 
 def unreachable(url: str) -> UserError:

@@ -8,7 +8,7 @@ from itertools import count
 from typing import TypeVar
 
 from metaharness.errors import Outage
-from metaharness.models.base import Transient
+from metaharness.models.base import TransientError
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ class Retrier:
         for tries in count():
             try:
                 result = await attempt()
-            except Transient as failure:
+            except TransientError as failure:
                 now = time.monotonic()
                 first_failure = first_failure or now
                 left = max(first_failure, self._last_success) + self._patience - now

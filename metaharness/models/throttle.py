@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from metaharness.models.base import Transient
+from metaharness.models.base import TransientError
 
 
 class Throttle:
@@ -24,7 +24,7 @@ class Throttle:
             cuts = self._cuts
             yield
             self._limit = min(self._most, self._limit + 1 / self._limit)
-        except Transient as failure:
+        except TransientError as failure:
             if failure.throttled and cuts == self._cuts:  # Calls that began before the last cut say nothing new.
                 self._limit, self._cuts = max(1.0, min(self._limit, self._flying) / 2), cuts + 1
             raise

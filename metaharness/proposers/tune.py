@@ -65,7 +65,7 @@ class Tune:
         history = [(each, brief.experience.source(each)) for each in brief.experience.candidates()]
         history = [(candidate, code) for candidate, code in history if _is_harness(code)]
         families: dict[str, Family] = {}
-        tunable = [(each, code) for each, code in history if each.contends and source.constants(code)]
+        tunable = [(each, code) for each, code in history if each.can_win and source.constants(code)]
         latest = max((each.iteration for each, _ in tunable if each.origin == self._after), default=None)
         for candidate, code in tunable:
             if latest in (None, candidate.iteration) and _shape(code) not in families:
@@ -82,7 +82,7 @@ class Tune:
         study = optuna.create_study(directions=["maximize", "minimize"], sampler=sampler)
         for candidate, code in history:
             family = families.get(_shape(code))
-            if family and (candidate.contends or candidate.status == "partial") and (values := family.parameters(code)):
+            if family and (candidate.can_win or candidate.status == "partial") and (values := family.parameters(code)):
                 result, states = candidate.result, optuna.trial.TrialState
                 study.add_trial(
                     optuna.trial.create_trial(

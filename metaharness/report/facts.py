@@ -58,7 +58,7 @@ def sheet(run: History) -> Sheet:
 
 def figure(run: History) -> str:
     order = [run.candidates[id] for id in sorted(run.usd_after)]
-    best = [*accumulate((each.result.score if each.result and each.contends else 0 for each in order), max)]
+    best = [*accumulate((each.result.score if each.result and each.can_win else 0 for each in order), max)]
     dollars = [*accumulate((run.usd_after[each.id] for each in order), max)]
 
     def progress(along: list[Any], name: str) -> Callable[[Any], None]:

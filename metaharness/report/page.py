@@ -18,7 +18,7 @@ from metaharness.listening import listening
 from metaharness.report import facts, sheet
 from metaharness.runs.history import History
 from metaharness.runs.records import ranked
-from metaharness.storage import write_whole
+from metaharness.storage import write_atomically
 
 TRACE_MB = 50.0  # Compressed. The best candidates' come first.
 _HERE = Path(__file__).parent
@@ -31,9 +31,9 @@ def save(path: Path, to: Path | None, trace_mb: float = TRACE_MB) -> Path:
         raise UserError(f"{to} exists, and is not a report: give to= another name.")
     match to.suffix.lower():
         case ".html" | ".htm":
-            write_whole(to, _page(facts.everything(run), _packed(run, trace_mb)).encode())
+            write_atomically(to, _page(facts.everything(run), _packed(run, trace_mb)).encode())
         case ".svg":
-            write_whole(to, facts.figure(run).encode())
+            write_atomically(to, facts.figure(run).encode())
         case suffix if suffix in sheet.FORMATS:
             facts.sheet(run).save(to)
         case _:

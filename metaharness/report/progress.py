@@ -13,10 +13,10 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from metaharness.loop.observer import Observer
 from metaharness.models.meter import Meter
 from metaharness.report import endings, history, terminal
 from metaharness.report.pace import Pace
+from metaharness.reporter import Reporter
 from metaharness.runs.records import Candidate
 
 _LOG_SECONDS = 15
@@ -34,7 +34,7 @@ class _Step:
         return (self.activity + counts * bool(self.done or self.total)).rstrip()
 
 
-class Progress(Observer):
+class Progress(Reporter):
     def __init__(self) -> None:
         self.run: Path | None = None
         self._console = terminal.console(stderr=True)

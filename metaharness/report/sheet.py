@@ -10,7 +10,7 @@ from typing import Any
 
 from metaharness.report import terminal
 from metaharness.report.history import percent
-from metaharness.storage import json_line, write_whole
+from metaharness.storage import json_line, write_atomically
 
 FORMATS = (".md", ".csv", ".json")
 
@@ -37,7 +37,7 @@ class Sheet:
     def save(self, path: Path) -> None:
         """In the format that its suffix names."""
         forms = {".md": lambda: self.markdown().encode(), ".csv": self._csv, ".json": self._json}
-        write_whole(path, forms[path.suffix.lower()]())
+        write_atomically(path, forms[path.suffix.lower()]())
 
     def save_all(self, stem: Path) -> None:
         for suffix in FORMATS:

@@ -11,7 +11,7 @@ from metaharness.models.ledger import Cost
 from metaharness.report import plots
 from metaharness.report.sheet import Sheet
 from metaharness.runs.records import Candidate
-from metaharness.storage import write_whole
+from metaharness.storage import write_atomically
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Arm:
     @property
     def best_so_far(self) -> list[float]:
         """After 0, 1, 2... evaluations. It starts at the best seed."""
-        seeds = [each.result.score for each in self.candidates if not each.iteration and each.result and each.contends]
+        seeds = [each.result.score for each in self.candidates if not each.iteration and each.result and each.can_win]
         return list(accumulate(self.scores, max, initial=max(seeds, default=0)))
 
     @property
@@ -75,7 +75,7 @@ class Study:
     def save(self) -> None:
         self.sheet().save_all(self.path / "table")
         curves = [(arm.name, arm.best_so_far) for arm in self.arms]
-        write_whole(self.path / "best-so-far.svg", plots.curves(curves).encode())
+        write_atomically(self.path / "best-so-far.svg", plots.curves(curves).encode())
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

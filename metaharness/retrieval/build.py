@@ -16,7 +16,7 @@ from metaharness.errors import Outage, require_extra
 from metaharness.reporter import Reporter
 from metaharness.retrieval.indexer import PASSES
 from metaharness.retrieval.store import Entry, Field, Store
-from metaharness.storage import cache_folder, digest, json_line, write_whole
+from metaharness.storage import cache_folder, digest, json_line, write_atomically
 
 _FORMAT = 1  # Of the folder, the tokeniser and the sources' layouts. Another one is built afresh.
 
@@ -140,4 +140,4 @@ def _describe(folder: Path, store: Store, recipe: Recipe) -> None:
     np.save(folder / "metadata.npy", np.fromiter(rows, columns))
     read = {name: store.reading(name).counts for name in recipe.sources}
     facts = {"size": len(store), "read": read, "source": list(sources), "topic": list(topics)}
-    write_whole(folder / "corpus.json", json_line(facts, indent=2))
+    write_atomically(folder / "corpus.json", json_line(facts, indent=2))

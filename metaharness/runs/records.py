@@ -95,7 +95,7 @@ class Candidate:
         return self.status not in ("invalid", "duplicate")
 
     @property
-    def contends(self) -> bool:
+    def can_win(self) -> bool:
         """Whether it can be on the frontier, the baseline or the winner."""
         return self.result is not None and not (self.result.control or self.result.broken)
 
@@ -133,7 +133,7 @@ def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
 def frontier(candidates: Iterable[Candidate]) -> list[Candidate]:
     """The Pareto set of score against context, best score first."""
     kept: list[Candidate] = []
-    for candidate in ranked(candidate for candidate in candidates if candidate.contends):
+    for candidate in ranked(candidate for candidate in candidates if candidate.can_win):
         if not kept or _merit(candidate)[1] < _merit(kept[-1])[1]:
             kept.append(candidate)
     return kept

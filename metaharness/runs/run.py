@@ -14,7 +14,7 @@ from metaharness.runs import folder
 from metaharness.runs.history import History
 from metaharness.runs.journal import Journal
 from metaharness.runs.records import Candidate, Result, Status
-from metaharness.storage import json_line, write_whole
+from metaharness.storage import json_line, write_atomically
 
 
 @dataclass(frozen=True)
@@ -82,13 +82,17 @@ class Run(History):
     def _publish(self, ids: Sequence[int], iterations: Sequence[int] = ()) -> None:
         for id in ids:
             home = self.experience.folder(self.candidates[id])
-            write_whole(home / "harness.py", self.sources[id].encode(errors="backslashreplace"))
-            write_whole(home / "result.json", json_line(self.candidates[id].to_json(), indent=2))
+            write_atomically(home / "harness.py", self.sources[id].encode(errors="backslashreplace"))
+            write_atomically(home / "result.json", json_line(self.candidates[id].to_json(), indent=2))
             self._index[id] = json_line(self.candidates[id].to_json())
         for number in iterations:
-            write_whole(self.iteration_folder(number) / "iteration.json", json_line(self.iterations[number], indent=2))
-        write_whole(self.experience.path / "index.jsonl", b"".join(self._index.values()))
-        write_whole(self.experience.path / "frontier.json", json_line([c.to_json() for c in self.frontier], indent=2))
+            write_atomically(
+                self.iteration_folder(number) / "iteration.json", json_line(self.iterations[number], indent=2)
+            )
+        write_atomically(self.experience.path / "index.jsonl", b"".join(self._index.values()))
+        write_atomically(
+            self.experience.path / "frontier.json", json_line([c.to_json() for c in self.frontier], indent=2)
+        )
 
 
 @contextmanager

@@ -35,7 +35,7 @@ def engine() -> Any:
 
 
 class Docker(Sandbox):
-    """No network, no root, and only the policy's paths mounted. Inside, the warden confines it as far as it can."""
+    """No network, no root, and only the policy's paths mounted. Inside, the supervisor confines it as far as it can."""
 
     name = "docker"
     confines = True
@@ -83,7 +83,7 @@ class Docker(Sandbox):
         descriptor, file = tempfile.mkstemp(prefix="metaharness-", suffix=".json")
         with open(descriptor, "w") as written:
             json.dump(orders | {"policy": asdict(policy)}, written, default=os.path.abspath)
-        return [sys.executable, "-P", "-m", "metaharness.sandbox.keeper", file, *argv]
+        return [sys.executable, "-P", "-m", "metaharness.sandbox.container_runner", file, *argv]
 
 
 class Stack(Docker):

@@ -1,4 +1,4 @@
-"""The back ends that run a command on this machine, under a warden."""
+"""The back ends that run a command on this machine, under a supervisor."""
 
 import importlib
 import json
@@ -25,7 +25,7 @@ _SYSTEM = (
 
 
 class Unconfined(Sandbox):
-    """`sandbox=none`: a clean environment and the warden's limits, with all of the user's rights."""
+    """`sandbox=none`: a clean environment and the supervisor's limits, with all of the user's rights."""
 
     name = "none"
     confines = False
@@ -34,7 +34,7 @@ class Unconfined(Sandbox):
         pass
 
     def command(self, argv: Sequence[str], policy: Policy) -> list[str]:
-        return under_warden(argv, policy, abi=None)
+        return supervised_command(argv, policy, abi=None)
 
 
 class Landlock(Sandbox):
@@ -60,7 +60,7 @@ class Landlock(Sandbox):
             )
 
     def command(self, argv: Sequence[str], policy: Policy) -> list[str]:
-        return under_warden(argv, policy, self.abi)
+        return supervised_command(argv, policy, self.abi)
 
 
 def best_available() -> Sandbox:
@@ -89,7 +89,7 @@ def write_commands(folder: Path) -> None:
         (folder / name).chmod(0o755)
 
 
-def under_warden(argv: Sequence[str], policy: Policy, abi: int | None) -> list[str]:
+def supervised_command(argv: Sequence[str], policy: Policy, abi: int | None) -> list[str]:
     """With no `abi`, the kernel confines nothing."""
     cell = Path(tempfile.mkdtemp(prefix="metaharness-"))
     scratch, tools = cell / "scratch", cell / "tools"
@@ -115,9 +115,13 @@ def under_warden(argv: Sequence[str], policy: Policy, abi: int | None) -> list[s
         "cwd": policy.cwd or scratch,
         "env": env | dict(policy.env),
         "system": [*_SYSTEM, *_python_folders()],
-        "hidden": [PACKAGE / "tasks", *policy.hidden],  # Starter data, graders and reference harnesses.
+        "hidden": [
+            PACKAGE / "tasks",
+            PACKAGE / "grading",
+            *policy.hidden,
+        ],  # Starter data, graders and reference harnesses.
         "readable": [tools, *policy.readable],
         "writable": [scratch, "/dev/null", *policy.writable],
     }
     (cell / "orders.json").write_text(json.dumps(orders, default=os.path.abspath))
-    return [sys.executable, "-P", "-m", "metaharness.sandbox.warden", str(cell), *argv]
+    return [sys.executable, "-P", "-m", "metaharness.sandbox.supervisor", str(cell), *argv]

@@ -1,1 +1,1 @@
-"""What harnesses are searched for: data, graders, seeds, and the services that a harness may ask of the host."""
+"""What harnesses are searched for. A task joins data, a grader, seeds, and the services that a harness may call."""

@@ -2,7 +2,7 @@
 # LawBench charge prediction, as split by the MCE authors.
 sets:
   lawbench:
-    _target_: metaharness.tasks.sources.published
+    _target_: metaharness.data.sources.published
     folder: stanford-iris-lab/meta-harness/95175f70c758dd1145b395edfe8b67e6f9d80fbd/reference_examples/text_classification/data/crime_prediction
     files:
       train: {name: train.jsonl, sha256: 36ead48b5e88e02f6bf5944d1c00c561f6592e5573f9ecf05c23affc111c386c}

@@ -2,7 +2,7 @@
 # gretelai/symptom_to_diagnosis, as split by the MCE authors.
 sets:
   symptom2disease:
-    _target_: metaharness.tasks.sources.published
+    _target_: metaharness.data.sources.published
     folder: stanford-iris-lab/meta-harness/95175f70c758dd1145b395edfe8b67e6f9d80fbd/reference_examples/text_classification/data/symptom_diagnosis
     files:
       train: {name: train.jsonl, sha256: b41e494b40bf971a1eadd79ed4dda527640916abe0a2dc94e047e13ef293ee4c}

@@ -2,7 +2,7 @@
 # USPTO-50k retrosynthesis, as split by the MCE authors.
 sets:
   uspto:
-    _target_: metaharness.tasks.sources.published
+    _target_: metaharness.data.sources.published
     folder: stanford-iris-lab/meta-harness/95175f70c758dd1145b395edfe8b67e6f9d80fbd/reference_examples/text_classification/data/uspto
     files:
       train: {name: train.jsonl, sha256: 5049890cd908a5bbed4f635a2a68c51a8756d50fc09e7648ad4ebc36a295f6d6}

@@ -6,9 +6,9 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from metaharness.tasks import hub, splits
-from metaharness.tasks.base import Dataset, Item
-from metaharness.tasks.download import download
+from metaharness.data import hub, splits
+from metaharness.data.dataset import Dataset, Item
+from metaharness.data.download import download
 
 Rows = Iterable[tuple[str, str]]
 
@@ -20,9 +20,9 @@ def _dataset(train: Rows, test: Rows | None, instruction: str, seed: int) -> Dat
     """With no test rows of its own, a set gives some of its training rows."""
 
     def drawn(rows: Rows, without: Iterable[Item] = ()) -> list[Item]:
-        distinct = {splits.plain(text): (text.strip(), label) for text, label in rows if text.strip()}
+        distinct = {splits.normalise(text): (text.strip(), label) for text, label in rows if text.strip()}
         for item in without:
-            distinct.pop(splits.plain(item.input), None)
+            distinct.pop(splits.normalise(item.input), None)
         return splits.stratified([Item(f"{at:05}", *row) for at, row in enumerate(distinct.values(), 1)], seed)
 
     train = list(train)

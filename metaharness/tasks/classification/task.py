@@ -9,17 +9,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from metaharness import source
+from metaharness.data import sources
+from metaharness.data.dataset import Dataset, Item
+from metaharness.data.splits import normalise
 from metaharness.errors import UserError, require_extra
+from metaharness.grading import math_answers
+from metaharness.grading.grade import Grade
+from metaharness.grading.judge import Judge
+from metaharness.grading.math_grader import MathGrader, can_compare
+from metaharness.grading.rules import GRADERS, fields, is_one_number, label_set
 from metaharness.models.base import Model, Provider
-from metaharness.tasks import sources
-from metaharness.tasks.base import Dataset, Episode, Grade, Host, Item, Occasion, Task
-from metaharness.tasks.classification.graders import GRADERS, fields, is_one_number, label_set
-from metaharness.tasks.judge import Judge
-from metaharness.tasks.math import answers
-from metaharness.tasks.math.grader import Grader, can_compare
-from metaharness.tasks.shipped import shipped
-from metaharness.tasks.splits import plain
+from metaharness.tasks.base import Attempt, Episode, Resources, Task
 
 _HERE = Path(__file__).parent
 _MOST_LABELS = 300
@@ -67,29 +67,23 @@ class Classification(Task):
         return _with_labels(dataset) if grader == "label" else dataset
 
     @asynccontextmanager
-    async def open(self, host: Host) -> AsyncIterator[None]:
-        self._judge = self._judge_model and Judge(host.gateway.beside(self._judge_model, "judge"))
-        self._algebra = Grader(host.sandbox, host.hidden)
+    async def open(self, resources: Resources) -> AsyncIterator[None]:
+        self._judge = self._judge_model and Judge(resources.gateway.with_model(self._judge_model, "judge"))
+        self._algebra = MathGrader(resources.sandbox, resources.hidden)
         try:
             yield
         finally:
             await self._algebra.close()
 
-    def seed(self, name: str) -> str:
-        if shots := re.fullmatch(r"few_shot_([1-9][0-9]*)", name):
-            hypothesis = f"The paper's few-shot baseline: the same {shots[1]} random examples before every input."
-            return source.rewrite(self.seed("few_shot"), {"SHOTS": int(shots[1])}, hypothesis)
-        return shipped(_HERE, name, "few_shot_N")
-
     def ballot(self, dataset: Dataset) -> Callable[[str], Hashable] | None:
-        return answers.ballot if dataset.grader == "math" else GRADERS.get(dataset.grader)
+        return math_answers.ballot if dataset.grader == "math" else GRADERS.get(dataset.grader)
 
     @asynccontextmanager
-    async def episode(self, dataset: Dataset, item: Item, occasion: Occasion) -> AsyncIterator[Episode]:
+    async def episode(self, dataset: Dataset, item: Item, attempt: Attempt) -> AsyncIterator[Episode]:
         async def grade(answer: str) -> Grade:
             if dataset.grader == "judge" and self._judge:
                 facts = {"Task": dataset.instruction, "Input": item.input, "Reference answer": item.target}
-                return await self._judge.grade(self._rubric, facts, answer, occasion.record)
+                return await self._judge.grade(self._rubric, facts, answer, attempt.record)
             if dataset.grader == "math":
                 return await self._algebra.grade(item.target, answer)
             if dataset.grader == "json":
@@ -140,10 +134,10 @@ def _with_labels(dataset: Dataset) -> Dataset:
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for items in dataset.splits.values():
         for item in items:
-            spellings[plain(item.target)][" ".join(item.target.split())] += 1
+            spellings[normalise(item.target)][" ".join(item.target.split())] += 1
     names = {key: max(sorted(counts), key=counts.__getitem__) for key, counts in spellings.items()}
     splits = {
-        split: [replace(item, target=names[plain(item.target)]) for item in items]
+        split: [replace(item, target=names[normalise(item.target)]) for item in items]
         for split, items in dataset.splits.items()
     }
     closed = len(names) <= min(_MOST_LABELS, sum(map(len, splits.values())) / 2)

@@ -12,12 +12,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from metaharness.data import splits
+from metaharness.data.dataset import Dataset, Item
 from metaharness.errors import Rejected, UserError
+from metaharness.grading.grade import Grade
 from metaharness.harness import Example
 from metaharness.models.base import Strict, checked
-from metaharness.tasks import splits
-from metaharness.tasks.base import Dataset, Episode, Grade, Host, Item, Occasion, Service, Task
-from metaharness.tasks.classification.task import Classification
+from metaharness.tasks.base import Attempt, Resources, Service, Task
 from metaharness.tasks.custom import definition
 from metaharness.tasks.custom.definition import Score
 
@@ -72,21 +73,18 @@ class Custom(Task):
         self._sample = next(iter(dataset.items("search")), None)
         return replace(dataset, instruction=dataset.instruction or self.defined.instruction, labels=self.defined.labels)
 
-    def seed(self, name: str) -> str:
-        return Classification().seed(name)
-
     def ballot(self, dataset: Dataset) -> Callable[[str], Hashable] | None:
-        return splits.plain
+        return splits.normalise
 
     @asynccontextmanager
-    async def open(self, host: Host) -> AsyncIterator[None]:
+    async def open(self, resources: Resources) -> AsyncIterator[None]:
         with ThreadPoolExecutor(1) as self._thread:
             # A grader that cannot work would cost a search of zeros.
-            if self._sample and (error := (await self._grade(self._sample.target, self._sample)).error):
+            if self._sample and (error := (await self.grade(self._sample.target, self._sample)).error):
                 raise UserError(f"The task's grade function fails on a target: {error.splitlines()[-1]}. Mend it.")
             yield
 
-    def services(self, occasion: Occasion) -> Mapping[str, Service]:
+    def services(self, attempt: Attempt) -> Mapping[str, Service]:
         async def serve(arguments: dict[str, Any]) -> Any:
             call = checked(_Call, arguments)
             if call.name not in self.defined.tools:
@@ -97,20 +95,16 @@ class Custom(Task):
                 if len(text) > _RESULT_BYTES:
                     raise ValueError(f"the result is over {_RESULT_BYTES >> 20} MB")
             except Exception as error:
-                occasion.record("tool", **dict(call), error=f"{type(error).__name__}: {error}")
+                attempt.record("tool", **dict(call), error=f"{type(error).__name__}: {error}")
                 raise Rejected(f"{type(error).__name__}: {error}") from error
-            occasion.record("tool", **dict(call), result=(result := json.loads(text, parse_constant=str)))
+            attempt.record("tool", **dict(call), result=(result := json.loads(text, parse_constant=str)))
             return result
 
         return {"tools": serve}
 
-    @asynccontextmanager
-    async def episode(self, dataset: Dataset, item: Item, occasion: Occasion) -> AsyncIterator[Episode]:
-        yield Episode(lambda answer: self._grade(answer, item))
-
-    async def _grade(self, answer: str, item: Item) -> Grade:
+    async def grade(self, answer: str, item: Item) -> Grade:
         if self.defined.grade is None:
-            return Grade(float(splits.plain(answer) == splits.plain(item.target)))
+            return await super().grade(answer, item)
         pair = item.input, item.target
         try:
             given = await self._call(self.defined.grade, answer, self._examples.get(pair, Example(*pair)))

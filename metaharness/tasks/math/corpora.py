@@ -12,13 +12,13 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt, validate_call
 
+from metaharness.data import hub, sources
+from metaharness.data.tables import Columns, read_table
 from metaharness.errors import UserError
 from metaharness.retrieval.build import Batch, Recipe, Source
 from metaharness.retrieval.store import Entry
-from metaharness.tasks import hub, sources
 from metaharness.tasks.math import multi_step, one_step, published
 from metaharness.tasks.math.published import Row
-from metaharness.tasks.tables import Columns, read_table
 
 _BATCH = 2000
 _GENERATED = {"multi_step": multi_step, "starter": one_step}  # Stored runs know the one-step set as "starter".

@@ -5,16 +5,16 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from metaharness.data import hub, sources
+from metaharness.data.dataset import Dataset, Item
+from metaharness.data.tables import Columns
+from metaharness.grading.math_answers import final_answer
 from metaharness.retrieval.store import Entry
 from metaharness.retrieval.tokens import squashed
 from metaharness.storage import digest
-from metaharness.tasks import hub, sources
-from metaharness.tasks.base import Dataset, Item
-from metaharness.tasks.math.answers import final_answer
 from metaharness.tasks.math.multi_step import problems as multi_step_problems
 from metaharness.tasks.math.one_step import problems as one_step_problems
 from metaharness.tasks.math.published import FILES
-from metaharness.tasks.tables import Columns
 
 _SEARCH = 250
 _ALL = 1 << 30

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from metaharness.data.download import download
+from metaharness.grading.math_answers import final_answer
 from metaharness.retrieval.store import Entry
-from metaharness.tasks.download import download
-from metaharness.tasks.math.answers import final_answer
 
 Row = dict[str, Any]
 

@@ -12,17 +12,19 @@ from string import Template
 from typing import Any
 
 from metaharness import source
+from metaharness.data.dataset import Dataset, Item
 from metaharness.errors import require_extra
+from metaharness.grading import math_answers
+from metaharness.grading.grade import Grade
+from metaharness.grading.judge import Judge
+from metaharness.grading.math_grader import MathGrader, can_compare
 from metaharness.models.base import Model, Provider
 from metaharness.reporter import Reporter
 from metaharness.retrieval.build import Recipe, build
 from metaharness.retrieval.corpus import Corpus, Overlap
 from metaharness.retrieval.service import CorpusCalls
-from metaharness.storage import json_line, write_whole
-from metaharness.tasks.base import Dataset, Episode, Grade, Host, Item, Occasion, Service, Task
-from metaharness.tasks.judge import Judge
-from metaharness.tasks.math import answers
-from metaharness.tasks.math.grader import Grader, can_compare
+from metaharness.storage import json_line, write_atomically
+from metaharness.tasks.base import Attempt, Episode, Resources, Service, Task
 from metaharness.tasks.shipped import shipped
 
 _HERE = Path(__file__).parent
@@ -82,7 +84,7 @@ class Math(Task):
         return shipped(_HERE, name, "random_N", "bm25_N", "dense_N")
 
     def ballot(self, dataset: Dataset) -> Callable[[str], Hashable] | None:
-        return None if any(item.judged for item in dataset.items("test")) else answers.ballot
+        return None if any(item.judged for item in dataset.items("test")) else math_answers.ballot
 
     async def masked_corpus(self, problems: Mapping[str, str], reporter: Reporter) -> tuple[Corpus, list[Overlap]]:
         """The corpus, built if need be, without `problems` and their like."""
@@ -91,33 +93,33 @@ class Math(Task):
             return corpus, await asyncio.to_thread(corpus.decontaminate, problems)
 
     @asynccontextmanager
-    async def open(self, host: Host) -> AsyncIterator[None]:
-        self._corpus, overlaps = await self.masked_corpus(host.problems, host.reporter)
-        report = host.private / "decontamination.json"
+    async def open(self, resources: Resources) -> AsyncIterator[None]:
+        self._corpus, overlaps = await self.masked_corpus(resources.problems, resources.reporter)
+        report = resources.private / "decontamination.json"
         if overlaps:
-            write_whole(report, json_line([asdict(each) for each in overlaps], indent=2))
-        host.reporter.note(describe(self._corpus, overlaps) + f" {report} lists them." * bool(overlaps))
-        self._embeddings, self._grader = host.embeddings, Grader(host.sandbox, host.hidden)
-        self._judge = self._judge_model and Judge(host.gateway.beside(self._judge_model, "judge"))
+            write_atomically(report, json_line([asdict(each) for each in overlaps], indent=2))
+        resources.reporter.note(describe(self._corpus, overlaps) + f" {report} lists them." * bool(overlaps))
+        self._embeddings, self._grader = resources.embeddings, MathGrader(resources.sandbox, resources.hidden)
+        self._judge = self._judge_model and Judge(resources.gateway.with_model(self._judge_model, "judge"))
         async with AsyncExitStack() as stack:
             stack.enter_context(closing(self._corpus))
             self._thread = stack.enter_context(ThreadPoolExecutor(1))
             stack.push_async_callback(self._grader.close)
             yield
 
-    def services(self, occasion: Occasion) -> Mapping[str, Service]:
+    def services(self, attempt: Attempt) -> Mapping[str, Service]:
         calls = CorpusCalls(
-            self._corpus, self._embeddings, self._thread, occasion.seed, occasion.record, wait=occasion.wait
+            self._corpus, self._embeddings, self._thread, attempt.seed, attempt.record, wait=attempt.wait
         )
         return {"corpus.search": calls.search, "corpus.sample": calls.sample}
 
     @asynccontextmanager
-    async def episode(self, dataset: Dataset, item: Item, occasion: Occasion) -> AsyncIterator[Episode]:
+    async def episode(self, dataset: Dataset, item: Item, attempt: Attempt) -> AsyncIterator[Episode]:
         async def grade(solution: str) -> Grade:
             if not (item.judged and self._judge):
                 return await self._grader.grade(item.target, solution)
             facts = {"Problem": item.input, "Reference answer": item.target, "Reference solution": item.reference}
-            return await self._judge.grade(_RUBRIC, facts, solution, occasion.record)
+            return await self._judge.grade(_RUBRIC, facts, solution, attempt.record)
 
         yield Episode(grade)
 

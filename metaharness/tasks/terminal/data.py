@@ -12,11 +12,11 @@ from typing import Any
 
 from pydantic import validate_call
 
+from metaharness.data.dataset import Dataset, Item
 from metaharness.errors import UserError
 from metaharness.models.base import Strict
 from metaharness.retrieval.corpus import Names
-from metaharness.storage import cache_folder, digest, json_line, write_whole
-from metaharness.tasks.base import Dataset, Item
+from metaharness.storage import cache_folder, digest, json_line, write_atomically
 from metaharness.tasks.terminal import need_harbor
 
 STARTER = Path(__file__).with_name("starter")
@@ -61,7 +61,7 @@ def registered(dataset: str, registry: str | None, **choice: Any) -> Dataset:
             raise UserError(
                 f"Cannot fetch {dataset} ({cause}): check the network and git, or use data=file."
             ) from error
-        write_whole(listing, json_line([str(path) for path in paths]))
+        write_atomically(listing, json_line([str(path) for path in paths]))
     return _dataset(paths, Choice(**choice), f"{dataset}, from Harbor's registry.")
 
 
@@ -94,7 +94,7 @@ def _dataset(paths: Sequence[Path], choice: Choice, note: str) -> Dataset:
     items.sort(key=lambda item: digest(choice.seed, item.id))
     half = (len(items) + 1) // 2
     splits = {"search": items[:half], "test": items[half:]} if choice.held_out else {"search": items, "test": items}
-    return Dataset("", splits, notes=[note], places=places, held_out=choice.held_out)
+    return Dataset("", splits, notes=[note], folders=places, held_out=choice.held_out)
 
 
 def _read(path: Path) -> Any:

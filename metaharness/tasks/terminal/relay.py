@@ -5,8 +5,8 @@ from typing import Any
 
 from harbor.agents.base import BaseAgent
 
-from metaharness.errors import Hiccup
-from metaharness.tasks.base import Ended
+from metaharness.errors import InfrastructureError
+from metaharness.tasks.base import EpisodeEnded
 from metaharness.tasks.terminal import tmux
 from metaharness.tasks.terminal.shell import execute
 
@@ -38,7 +38,7 @@ class Relay(BaseAgent):
                 command, seconds, answer = order
                 try:
                     answer.set_result(await execute(environment, command, seconds))
-                except Hiccup as fault:
+                except InfrastructureError as fault:
                     answer.set_result(fault)
         finally:
             self._stopped.set_result(None)
@@ -48,8 +48,8 @@ class Relay(BaseAgent):
         self._orders.put_nowait((command, seconds, answer))
         await asyncio.wait([answer, self._stopped], return_when=asyncio.FIRST_COMPLETED)
         if not answer.done():
-            raise Ended  # By Harbor's own clock.
-        if isinstance(answer.result(), Hiccup):
+            raise EpisodeEnded  # By Harbor's own clock.
+        if isinstance(answer.result(), InfrastructureError):
             raise answer.result()
         return dict(answer.result())
 

@@ -12,9 +12,9 @@ from typing import Any
 
 from pydantic import PositiveFloat
 
-from metaharness.errors import Hiccup, Rejected
+from metaharness.errors import InfrastructureError, Rejected
 from metaharness.models.base import Sendable, Strict, checked
-from metaharness.tasks.base import Ended
+from metaharness.tasks.base import EpisodeEnded
 
 KEPT_BYTES = 1 << 20  # Of a command's output: half from its start, and half from its end.
 _FLOOD_BYTES = 64 << 20  # A command that prints more is stopped.
@@ -50,10 +50,10 @@ async def execute(environment: Any, command: str, seconds: float) -> dict[str, A
         script = _WRAPPER.format(mark=mark, seconds=f"{seconds:.2f}", program=program, **sizes)
         done = await environment.exec(script, timeout_sec=math.ceil(seconds) + 60)
     except Exception as error:  # Each environment raises its own.
-        raise Hiccup(f"a command could not be run ({error})", suspect=True) from error
+        raise InfrastructureError(f"a command could not be run ({error})", maybe_harness_fault=True) from error
     output, found, code = (done.stdout or "").rpartition(f"{mark} ")
     if not found or not (digits := re.match(r"\d+", code)):
-        raise Hiccup(f"the container does not answer ({code.strip()[-200:]})", suspect=True)
+        raise InfrastructureError(f"the container does not answer ({code.strip()[-200:]})", maybe_harness_fault=True)
     timed_out = digits[0] in ("124", "137") and time.monotonic() - start >= seconds
     return {"output": output, "exit_code": int(digits[0]), "timed_out": timed_out}
 
@@ -77,5 +77,5 @@ class Shell:
         self._left -= time.monotonic() - start
         if self._left <= 0:
             self.out_of_time = True
-            raise Ended
+            raise EpisodeEnded
         return result

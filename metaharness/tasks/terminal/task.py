@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
+from metaharness.data.dataset import Dataset, Item
 from metaharness.errors import UserError
 from metaharness.models.base import Strict, Usage
-from metaharness.reporter import Reporter
-from metaharness.storage import write_whole
-from metaharness.tasks.base import FIXED, Dataset, Episode, Host, Item, Occasion, Record, Task
+from metaharness.reporter import Reporter, SilentReporter
+from metaharness.storage import write_atomically
+from metaharness.tasks.base import HARBOR_PREFIX, Attempt, Episode, RecordEvent, Resources, Task
 from metaharness.tasks.shipped import shipped
 from metaharness.tasks.terminal import leftovers, need_harbor, tmux
 from metaharness.tasks.terminal.atif import Trajectory
@@ -60,12 +61,12 @@ class Terminal(Task):
         return replace(dataset, instruction=INSTRUCTION)
 
     def seed(self, name: str) -> str:
-        if not name.startswith(FIXED):
-            return shipped(_HERE, name, f"{FIXED}AGENT")
+        if not name.startswith(HARBOR_PREFIX):
+            return shipped(_HERE, name, f"{HARBOR_PREFIX}AGENT")
         need_harbor()
         from harbor.models.agent.name import AgentName
 
-        if name.removeprefix(FIXED) not in AgentName.values():
+        if name.removeprefix(HARBOR_PREFIX) not in AgentName.values():
             raise UserError(f"Harbor has no such agent as {name}: choose from {', '.join(sorted(AgentName.values()))}.")
         stand_in = (
             "class Harness:\n    def solve(self, input, ctx):\n        raise NotImplementedError('Harbor runs it')\n"
@@ -73,9 +74,9 @@ class Terminal(Task):
         return f'"""{name}, with {self._settings.agent_options}."""\n\n\n{stand_in}'
 
     @asynccontextmanager
-    async def open(self, host: Host) -> AsyncIterator[None]:
+    async def open(self, resources: Resources) -> AsyncIterator[None]:
         async with self.trials() as self._trials:
-            await self.pull_images(_folders_of(host.datasets), host.reporter)
+            await self.pull_images(_folders_of(resources.datasets), resources.reporter)
             yield
 
     async def pull_images(self, tasks: list[Path], reporter: Reporter) -> None:
@@ -85,7 +86,7 @@ class Terminal(Task):
             await images.pull_missing(tasks, reporter)
 
     async def verifier_fault(self, dataset: Dataset, item: Item) -> str:
-        return await self._trials.verifier_fault(dataset.places[item.id])
+        return await self._trials.verifier_fault(dataset.folders[item.id])
 
     @asynccontextmanager
     async def trials(self) -> AsyncIterator["Trials"]:
@@ -117,30 +118,32 @@ class Terminal(Task):
         )
 
     @asynccontextmanager
-    async def episode(self, dataset: Dataset, item: Item, occasion: Occasion) -> AsyncIterator[Episode]:
-        task = dataset.places[item.id]
-        if agent := occasion.fixed.removeprefix(FIXED):
-            from metaharness.tasks.terminal import fixed
+    async def episode(self, dataset: Dataset, item: Item, attempt: Attempt) -> AsyncIterator[Episode]:
+        task = dataset.folders[item.id]
+        if agent := attempt.harbor_agent.removeprefix(HARBOR_PREFIX):
+            from metaharness.tasks.terminal import harbor_agents
 
             options, address = self._settings.agent_options, self._address_for(agent)
-            if occasion.most_calls and agent == "terminus-2":
-                options = options | {"max_turns": occasion.most_calls}
-            async with fixed.episode(
-                self._trials, task, agent, options, occasion.gateway, address, occasion.record
+            if attempt.max_calls and agent == "terminus-2":
+                options = options | {"max_turns": attempt.max_calls}
+            async with harbor_agents.episode(
+                self._trials, task, agent, options, attempt.gateway, address, attempt.record
             ) as one:
                 yield one
             return
-        trajectory = Trajectory(item.input, occasion.gateway.provider.settings.name)
-        occasion.listeners.append(trajectory.hear)
-        needs_tmux = tmux.is_used_by(occasion.source)
-        if occasion.elsewhere:
-            opening = occasion.elsewhere(partial(_on_a_node, self._settings, needs_tmux), task, occasion.record)
+        trajectory = Trajectory(item.input, attempt.gateway.provider.settings.name)
+        attempt.listeners.append(trajectory.hear)
+        needs_tmux = tmux.is_used_by(attempt.source)
+        if attempt.open_remotely:
+            opening = attempt.open_remotely(partial(_on_a_node, self._settings, needs_tmux), task, attempt.record)
         else:
-            opening = self._trials.episode(task, occasion.record, needs_tmux=needs_tmux)
+            opening = self._trials.episode(task, attempt.record, needs_tmux=needs_tmux)
         async with opening as one:
             yield one
-        if occasion.attachment:
-            write_whole(occasion.attachment.with_name(f"{occasion.attachment.name}.atif.json"), trajectory.to_bytes())
+        if attempt.attachment:
+            write_atomically(
+                attempt.attachment.with_name(f"{attempt.attachment.name}.atif.json"), trajectory.to_bytes()
+            )
 
     def _address_for(self, agent: str) -> str:
         """Where the gateway must listen. Most agents are installed in the container, and call from there."""
@@ -159,13 +162,13 @@ class Terminal(Task):
 
 
 def _folders_of(datasets: Sequence[Dataset]) -> list[Path]:
-    return [dataset.places[item.id] for dataset in datasets for items in dataset.splits.values() for item in items]
+    return [dataset.folders[item.id] for dataset in datasets for items in dataset.splits.values() for item in items]
 
 
 @asynccontextmanager
-async def _on_a_node(settings: Settings, needs_tmux: bool, task: Path, record: Record) -> AsyncIterator[Episode]:
+async def _on_a_node(settings: Settings, needs_tmux: bool, task: Path, record: RecordEvent) -> AsyncIterator[Episode]:
     terminal = Terminal(**dict(settings))
     async with terminal.trials() as trials:
-        await terminal.pull_images([task], Reporter())
+        await terminal.pull_images([task], SilentReporter())
         async with trials.episode(task, record, needs_tmux=needs_tmux) as episode:
             yield episode

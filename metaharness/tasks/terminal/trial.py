@@ -14,8 +14,9 @@ from typing import Any
 from harbor.models.trial.config import AgentConfig, EnvironmentConfig, TaskConfig, TrialConfig
 from harbor.trial.trial import Trial
 
-from metaharness.errors import Hiccup, UserError
-from metaharness.tasks.base import Episode, Grade
+from metaharness.errors import InfrastructureError, UserError
+from metaharness.grading.grade import Grade
+from metaharness.tasks.base import Episode
 from metaharness.tasks.terminal.relay import Relay
 from metaharness.tasks.terminal.shell import KEPT_BYTES, Shell
 
@@ -63,7 +64,7 @@ class Trials:
             relay: Relay = trial.agent
             await asyncio.wait([relay.started, result], return_when=asyncio.FIRST_COMPLETED)
             if not relay.started.done():
-                raise Hiccup(f"{task.name} did not start ({_fault(result.result())})")
+                raise InfrastructureError(f"{task.name} did not start ({_fault(result.result())})")
             allowed = math.inf if self.leaderboard_clock else trial.task.config.agent.timeout_sec or math.inf
             shell = Shell(relay.ask, allowed * self.time_factor, record)
 
@@ -83,15 +84,18 @@ class Trials:
         async with self.running(task, AgentConfig(name="oracle" if has_solution else "nop")) as (trial, result):
             try:
                 grade = self.verdict(trial, await asyncio.shield(result), lambda *_, **__: None)
-            except Hiccup as fault:
-                reached_the_verifier = fault.suspect
+            except InfrastructureError as fault:
+                reached_the_verifier = fault.maybe_harness_fault
                 return f"it gives no reward ({_fault(result.result())})" if reached_the_verifier else ""
         return "it fails the task's own solution" if has_solution and not (grade.score or grade.timed_out) else ""
 
     def verdict(self, trial: Any, result: Any, record: Callable[..., None]) -> Grade:
         error, rewards = result.exception_info, result.verifier_result and result.verifier_result.rewards
         if not rewards or (error and not error.policy.has_valid_reward):
-            raise Hiccup(f"{trial.task.name} has no reward ({_fault(result)})", suspect=bool(result.agent_execution))
+            raise InfrastructureError(
+                f"{trial.task.name} has no reward ({_fault(result)})",
+                maybe_harness_fault=bool(result.agent_execution),
+            )
         record("verifier", output=_output(trial.paths.test_stdout_path), rewards=rewards)
         score = float(rewards["reward"] if "reward" in rewards else sum(rewards.values()) / len(rewards))
         if error and error.exception_type == "AgentTimeoutError":

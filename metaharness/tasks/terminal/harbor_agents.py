@@ -9,9 +9,10 @@ from typing import Any
 
 from harbor.models.trial.config import AgentConfig
 
+from metaharness.grading.grade import Grade
 from metaharness.models.gateway import Gateway
 from metaharness.models.relay import Relay, serve
-from metaharness.tasks.base import Episode, Grade, Used
+from metaharness.tasks.base import Episode, ModelUse
 from metaharness.tasks.terminal.trial import Trials
 
 
@@ -30,7 +31,7 @@ async def episode(
         trials.running(task, _config(name, options, gateway, relay)) as (trial, result),
     ):
 
-        async def work() -> Used:
+        async def work() -> ModelUse:
             await asyncio.wait([result, relay.fault], return_when=asyncio.FIRST_COMPLETED)
             if relay.fault.done():
                 raise relay.fault.result()
@@ -40,7 +41,7 @@ async def episode(
             read, written = (
                 sum(getattr(u, f"{kind}_tokens") for u in relay.usages) for kind in ("prompt", "completion")
             )
-            return Used(len(relay.usages), read, written)
+            return ModelUse(len(relay.usages), read, written)
 
         async def grade(answer: str) -> Grade:
             return trials.verdict(trial, result.result(), record)

@@ -1,4 +1,4 @@
-"""The first process in a sandbox's container. It starts the command under a warden, and stands in for the gateway.
+"""The first process in a sandbox's container. It starts the command under a supervisor, and stands in for the gateway.
 
 With `--tunnel` it is instead one stream to the host, which the next connection to the gateway's port takes.
 """
@@ -21,7 +21,7 @@ _MEETING = "\0metaharness-tunnels"
 def run(argv: list[str]) -> int:
     from metaharness.sandbox import landlock
     from metaharness.sandbox.base import Policy
-    from metaharness.sandbox.local import under_warden
+    from metaharness.sandbox.local import supervised_command
 
     with open("/opt/orders.json") as file:
         orders = json.load(file)
@@ -37,9 +37,9 @@ def run(argv: list[str]) -> int:
         tunnels.bind(_MEETING)
         tunnels.listen()
         start(_pair, listener, tunnels)
-    warden = subprocess.Popen(under_warden([*map(here, argv)], Policy(**policy), landlock.abi_if_any()))
-    signal.signal(signal.SIGTERM, lambda *_: warden.terminate())
-    return warden.wait()
+    supervisor = subprocess.Popen(supervised_command([*map(here, argv)], Policy(**policy), landlock.abi_if_any()))
+    signal.signal(signal.SIGTERM, lambda *_: supervisor.terminate())
+    return supervisor.wait()
 
 
 def tunnel() -> int:

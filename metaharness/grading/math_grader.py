@@ -9,37 +9,39 @@ from contextlib import suppress
 from pathlib import Path
 
 from metaharness.errors import Outage
+from metaharness.grading import math_answers
+from metaharness.grading.grade import Grade
 from metaharness.sandbox.base import Policy, Sandbox
-from metaharness.tasks.base import Grade
-from metaharness.tasks.math import answers
 
 _CPU_SECONDS = 5
 _OVERWHELMED = {128 + each for each in (signal.SIGVTALRM, signal.SIGSEGV, signal.SIGABRT)}
 
 
 def can_compare(target: str) -> bool:
-    gold = answers.tidy(target)
-    if answers.is_beyond_rules(gold):
+    gold = math_answers.tidy(target)
+    if math_answers.is_beyond_rules(gold):
         return False
-    if answers.plain_number(gold) is not None or answers.word(gold):
+    if math_answers.plain_number(gold) is not None or math_answers.word(gold):
         return True
-    from metaharness.tasks.math import algebra
+    from metaharness.grading import algebra
 
     return bool(algebra.read(gold))
 
 
-class Grader:
+class MathGrader:
     def __init__(self, sandbox: Sandbox, hidden: Sequence[Path]) -> None:
         self._sandbox, self._policy = sandbox, Policy(hidden=hidden, memory_mb=2048, env={"PYTHONHASHSEED": "0"})
         self._slots = asyncio.Semaphore(min(8, os.cpu_count() or 1))
         self._idle: list[asyncio.subprocess.Process] = []
 
     async def grade(self, target: str, solution: str) -> Grade:
-        taken = answers.final_answer(solution)[: answers.LONGEST + 1]
-        gold, answer = answers.tidy(target), answers.tidy(taken)
+        taken = math_answers.final_answer(solution)[: math_answers.LONGEST + 1]
+        gold, answer = math_answers.tidy(target), math_answers.tidy(taken)
         if not answer:
             return Grade(0, "no final answer was found")
-        if (equal := answers.settled(gold, answer)) is None and (equal := await self._compare(gold, answer)) is None:
+        if (equal := math_answers.settled(gold, answer)) is None and (
+            equal := await self._compare(gold, answer)
+        ) is None:
             return Grade(0, f"the final answer is too costly to compare: {taken}")
         return Grade(float(equal), f"final answer: {taken}")
 

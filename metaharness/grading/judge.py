@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Mapping
 
 from metaharness.errors import Outage, Rejected
+from metaharness.grading.grade import Grade
 from metaharness.models.gateway import Gateway, Scope
 from metaharness.storage import digest
-from metaharness.tasks.base import Grade
 
 _TRIES = 3
 _MOST_CHARACTERS = 60_000  # Of a response, counted from its end.

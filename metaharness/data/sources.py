@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from metaharness.data import binary, hub, splits
+from metaharness.data.dataset import SPLITS, Dataset, Item
+from metaharness.data.download import download
+from metaharness.data.tables import SUFFIXES, Columns, Table, from_records, read_table
 from metaharness.errors import UserError
-from metaharness.tasks import binary, hub, splits
-from metaharness.tasks.base import SPLITS, Dataset, Item
-from metaharness.tasks.download import download
-from metaharness.tasks.tables import SUFFIXES, Columns, Table, from_records, read_table
 
 USUAL = Columns(
     {"input": ("input", "text", "question", "problem"), "target": ("target", "label", "answer", "category")}

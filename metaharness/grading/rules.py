@@ -8,7 +8,7 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
-from metaharness.tasks.splits import plain
+from metaharness.data.splits import normalise
 
 
 def label_set(text: str) -> frozenset[str]:
@@ -17,7 +17,7 @@ def label_set(text: str) -> frozenset[str]:
         ValueError, SyntaxError, TypeError, RecursionError, MemoryError
     ):  # A list, as JSON or pandas writes it.
         parts = list(map(str, ast.literal_eval(text.strip()))) if text.lstrip().startswith("[") else parts
-    return frozenset(filter(None, map(plain, parts)))
+    return frozenset(filter(None, map(normalise, parts)))
 
 
 def charges(text: str) -> frozenset[str]:
@@ -55,21 +55,21 @@ def fields(text: str) -> frozenset[tuple[str, str]]:
 
     def read(value: Any) -> Any:
         if isinstance(value, dict):
-            return sorted((plain(name), read(each)) for name, each in value.items())
+            return sorted((normalise(name), read(each)) for name, each in value.items())
         if isinstance(value, list):
             return [read(each) for each in value]
         text = value if isinstance(value, str) else json.dumps(value)
-        return number(text) if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?", text.strip()) else plain(text)
+        return number(text) if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?", text.strip()) else normalise(text)
 
     try:
         found = json.JSONDecoder().raw_decode(text[text.index("{") :])[0]
-        return frozenset((plain(name), repr(read(value))) for name, value in found.items())
+        return frozenset((normalise(name), repr(read(value))) for name, value in found.items())
     except (ValueError, TypeError, RecursionError):
         return frozenset()
 
 
 GRADERS: dict[str, Callable[[str], Hashable]] = {
-    "label": plain,
+    "label": normalise,
     "label_set": label_set,
     "exact": str.strip,
     "numeric": number,

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from metaharness.errors import UserError, require_extra
-from metaharness.storage import cache_folder, write_whole
+from metaharness.storage import cache_folder, write_atomically
 
 PREFIX = "hf:"
 # Each data set that a shipped setting names is read at its last commit before this day.
@@ -64,5 +64,5 @@ def _pinned_commit(name: str) -> str:
         earlier = [commit.commit_id for commit in newest_first if commit.created_at < PINNED_ON]
         if not earlier:
             raise UserError(f"{name} has no commit from before {PINNED_ON.date()}: name one, as in {name}@main.")
-        write_whole(file, earlier[0].encode())
+        write_atomically(file, earlier[0].encode())
     return file.read_text()

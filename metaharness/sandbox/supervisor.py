@@ -1,6 +1,6 @@
 """Runs one command, from outside its confinement, and clears up after it even if the host is killed.
 
-    python -m metaharness.sandbox.warden CELL COMMAND...
+    python -m metaharness.sandbox.supervisor CELL COMMAND...
 
 CELL is a temporary folder that holds `orders.json`.
 """

@@ -1,6 +1,6 @@
 """Runs one command in a container, relays its streams, and removes the container even if the host is killed.
 
-    python -m metaharness.sandbox.keeper ORDERS COMMAND...
+    python -m metaharness.sandbox.container_runner ORDERS COMMAND...
 
 The container reaches the gateway through `docker exec` streams, so it needs no network, on any system.
 """
@@ -24,7 +24,7 @@ from docker.utils.socket import frames_iter
 from metaharness.sandbox.local import PACKAGE
 from metaharness.sandbox.streams import copy, start
 
-_PYTHON = ["python", "-m", "metaharness.sandbox.inmate"]
+_PYTHON = ["python", "-m", "metaharness.sandbox.container_entry"]
 
 
 def main(orders: dict[str, Any], argv: list[str]) -> int:
@@ -82,7 +82,7 @@ def _code(orders: dict[str, Any]) -> bytes:
 
     def public(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
         member.uid, member.gid, member.mode = 0, 0, 0o755
-        return None if {"tasks", "__pycache__"} & set(member.name.split("/")) else member
+        return None if {"tasks", "grading", "__pycache__"} & set(member.name.split("/")) else member
 
     archive, content = io.BytesIO(), json.dumps(orders).encode()
     with tarfile.open(fileobj=archive, mode="w") as files:

@@ -9,8 +9,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from metaharness.data import binary
 from metaharness.errors import UserError
-from metaharness.tasks import binary
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
 OTHER = "other:"  # Starts the key of each column that is kept as it is.

@@ -1,0 +1,1 @@
+"""Examples and data sets: reading them from files, downloading them, and splitting them."""
