@@ -12,7 +12,7 @@ defaults:
   - optional sizing/task: ${task}-${model}
   - optional sizing/proposer: ${proposer}-${model}
   - optional sizing/both: ${task}-${proposer}-${model}
-  - data: ${task}/starter
+  - optional data: ${task}/starter
   - profile: local
 
 run: null # The run folder. By default it is named after the set-up, so the same command resumes it.
@@ -41,6 +41,7 @@ ood:
   data: [scicite, finer, amazon_reviews, phrasebank, goemotions, banking77, ag_news, scitail, tweeteval_hate]
   examples: null # Of each set's test split, if not as many as data.sample.test.
 data:
+  sets: {} # What data=NAME fills in. With none, the task brings its own examples.
   sample: null # {search: N, test: N}, shared among the data sets.
   exact_splits: false # Whether training keeps texts that another split holds.
 smoke:

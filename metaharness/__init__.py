@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from metaharness.api.public import Candidate, Loaded, Run, Verdict, load, search, test
+    from metaharness.api import Candidate, Loaded, Run, Verdict, load, search, test
     from metaharness.errors import BudgetSpent, HarnessError, Outage, UserError
     from metaharness.harness import Example
     from metaharness.tasks.custom.definition import Score, Task
@@ -29,8 +29,10 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """Each is imported at its first use, since every worker imports this package and needs none of them."""
-        for module in ("errors", "harness", "tasks.custom.definition", "api.public") if name in __all__ else ():
-            if found := getattr(import_module(f"metaharness.{module}"), name, None):
-                return found
+        """Import each name when it is first used, since every worker imports this package and needs none of them."""
+        if name in __all__:
+            for module_name in ("errors", "harness", "tasks.custom.definition", "api"):
+                module = import_module(f"metaharness.{module_name}")
+                if hasattr(module, name):
+                    return getattr(module, name)
         raise AttributeError(f"module 'metaharness' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""Keys and addresses from `.env`."""
+"""Reads keys and addresses from `.env` into the environment."""
 
 from dotenv import load_dotenv
 
@@ -6,6 +6,7 @@ from metaharness.errors import UserError
 
 
 def read_dotenv() -> None:
+    """A variable that is already set keeps its value."""
     try:
         load_dotenv(".env", encoding="utf-8-sig")
     except ValueError as error:

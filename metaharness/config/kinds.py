@@ -54,12 +54,12 @@ PATHS = {
     "data.terminal.registered": "metaharness.tasks.terminal.data.registered",
     "data.terminal.starter": "metaharness.tasks.terminal.data.starter",
 }
-# Format 1 stored the paths of that day. This file names each, and never changes.
+# Format 1 stored module paths. This file gives the kind of each, and must never change.
 _FORMAT_1_KINDS: dict[str, str] = json.loads(Path(__file__).with_name("format_1_kinds.json").read_bytes())
 
 
 def to_stored(settings: Any) -> Any:
-    """The settings with a `_kind_` in place of each `_target_` of ours. A user's own `_target_` stays."""
+    """Return settings with a `_kind_` in place of each shipped `_target_`. A user's own `_target_` stays."""
     if not isinstance(settings, dict):
         return settings
     stored = {key: to_stored(value) for key, value in settings.items()}
@@ -71,18 +71,20 @@ def to_stored(settings: Any) -> Any:
 
 
 def from_stored(stored: Any) -> Any:
-    """Stored settings of any format, with each `_target_` where its code is today."""
+    """Return stored settings of any format, with each `_target_` naming where its code is today."""
     if not isinstance(stored, dict):
         return stored
     settings = {key: from_stored(value) for key, value in stored.items()}
     kind = settings.pop("_kind_", None)
     if kind is None:
-        return settings | {"_target_": current_path(settings["_target_"])} if "_target_" in settings else settings
+        if "_target_" in settings:
+            settings["_target_"] = current_path(settings["_target_"])
+        return settings
     if kind not in PATHS:
         raise UserError(f"These settings use {kind}, which came with a newer metaharness: upgrade to open them.")
     return {"_target_": PATHS[kind], **settings}
 
 
 def current_path(target: str) -> str:
-    """Where a `_target_` is today, if it was written for format 1."""
+    """Return where the code is today that a `_target_` of format 1 named. Any other `_target_` is left as it is."""
     return PATHS[_FORMAT_1_KINDS[target]] if target in _FORMAT_1_KINDS else target

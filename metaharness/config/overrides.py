@@ -1,149 +1,160 @@
-"""Turns overrides, as users type them, into what Hydra's grammar takes."""
+"""Overrides, such as `budget.iterations=5`. They are parsed here, once."""
 
+import json
 import os
 import re
-import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
 
-from hydra.core.override_parser.types import Quote, QuotedString
-
-from metaharness.data import hub
-from metaharness.data.tables import SUFFIXES
 from metaharness.errors import UserError
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # In a wheel; in a checkout.
-
-# Each setting that picks a file, and the folder that it picks from.
+# Each setting that chooses a file in `conf/`, and the folder that it chooses from. Hydra calls these config groups.
 GROUPS = {
-    **{
-        name: name
-        for name in (
-            "task",
-            "data",
-            "corpus",
-            "model",
-            "embedder",
-            "proposer",
-            "budget",
-            "sandbox",
-            "executor",
-            "profile",
-        )
-    },
-    **dict.fromkeys(("proposer.model", "task.judge"), "model"),
+    "task": "task",
+    "data": "data",
+    "corpus": "corpus",
+    "model": "model",
+    "embedder": "embedder",
+    "proposer": "proposer",
+    "budget": "budget",
+    "sandbox": "sandbox",
+    "executor": "executor",
+    "profile": "profile",
+    "proposer.model": "model",
+    "task.judge": "model",
 }
-_TEXT = {
-    "run",
-    "path",
-    "name",
-    "input",
-    "target",
-    "encoding",
-    "instruction",
-    "command",
-    "problem",
-    "solution",
-    "sheet",
-    "subset",
-    "rubric",
-}  # `1.10` stays `1.10`.
-_PATH_LISTS = ("experience.runs", "experience.notes")
-_OPEN = re.compile(r"(^|\.)(extra|ceilings|exclude|sample|\w+_options)\.")  # Settings whose keys are the user's.
-_PLAIN = re.compile(r"null|true|false|[-+]?[\d_.]+(e[-+]?\d+)?|\{.*\}|'.*'|\".*\"", re.IGNORECASE | re.DOTALL)
+
+_ASSIGNMENT = re.compile(r"(?P<prefix>\+{0,2})(?P<key>[\w.@/-]+)=(?P<value>.*)", re.DOTALL)
+_DELETION = re.compile(r"~(?P<key>[\w.-]+)")
+_LIST_ITEM = re.compile(
+    r"""
+    \s*'[^']*'      # In single quotes,
+    | \s*"[^"]*"    # or in double quotes,
+    | [^,]+         # or bare.
+    """,
+    re.VERBOSE,
+)
 
 
-def parts(override: str) -> tuple[str, str, str]:
-    """Hydra's prefix, the key and the value."""
-    match = re.fullmatch(r"(\+{0,2})([\w.@/-]+)=(.*)|(~)([\w.-]+)", override, re.DOTALL)
-    if not match:
-        raise UserError(f"{override!r} is not a setting: write KEY=VALUE, as in budget.iterations=5.")
-    return (match[4], match[5], "") if match[4] else (match[1], match[2], match[3])
+@dataclass(frozen=True)
+class Override:
+    key: str
+    value: str = ""  # As it was typed.
+    prefix: str = ""  # As in Hydra: "+" adds a key, "++" adds or sets one, and "~" deletes one.
+
+    @classmethod
+    def parse(cls, word: str) -> Self:
+        if assignment := _ASSIGNMENT.fullmatch(word):
+            return cls(assignment["key"], assignment["value"], assignment["prefix"])
+        if deletion := _DELETION.fullmatch(word):
+            return cls(deletion["key"], prefix="~")
+        raise UserError(f"{word!r} is not a setting: write KEY=VALUE, as in budget.iterations=5.")
+
+    def __str__(self) -> str:
+        if self.prefix == "~":
+            return f"~{self.key}"
+        return f"{self.prefix}{self.key}={self.value}"
+
+    @property
+    def text(self) -> str:
+        """The value, without any quotes around it."""
+        return unquoted(self.value)
+
+    @property
+    def items(self) -> list[str]:
+        """The value as a list. `[a,b]` and `a,b` both give a and b, and an empty value gives nothing."""
+        inner = self.value
+        if inner.startswith("[") and inner.endswith("]"):
+            inner = inner[1:-1]
+        items = [unquoted(item.strip()) for item in _LIST_ITEM.findall(inner)]
+        return [item for item in items if item]
 
 
-def anchored(override: str) -> str:
-    """With its paths made absolute, so that a run can be resumed from any folder."""
-    prefix, key, value = parts(override)
-    if key == "data.path" and _is_on_the_hub(value):
-        return f"{prefix}{key}={hub.PREFIX}{value.removeprefix(hub.PREFIX)}"
-    if key.endswith(".path") and value not in ("", "null"):
-        return f"{prefix}{key}={_absolute(_unquoted(value))}"
-    if key in _PATH_LISTS:
-        paths = [_absolute(each) if os.path.exists(_absolute(each)) else each for each in _items(value) if each]
-        return f"{prefix}{key}=[{','.join(f'{chr(34)}{each}{chr(34)}' for each in paths)}]"
-    if key == "proposer.command":
-        with suppress(ValueError):  # The proposer says what is wrong with it.
-            words = [value] if os.path.isfile(value) else shlex.split(_unquoted(value))
-            command = shlex.join(_absolute(word) if os.path.isfile(_absolute(word)) else word for word in words)
-            return f"{prefix}{key}={command}" if _unquoted(command) == command else f'{prefix}{key}="{command}"'
-    return override
+@dataclass(frozen=True)
+class Overrides:
+    """Overrides in the order in which they were given. Where two have the same key, the later one counts."""
+
+    _in_order: tuple[Override, ...] = ()
+
+    @classmethod
+    def of(cls, overrides: Iterable[Override]) -> Self:
+        return cls(tuple(overrides))
+
+    @classmethod
+    def parse(cls, words: Iterable[str]) -> Self:
+        return cls.of(Override.parse(word) for word in words)
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, object]) -> Self:
+        """Make overrides from Python values. `{"budget": {"usd": 5}}` and `{"budget.usd": 5}` give the same."""
+        return cls.parse(f"{key}={_as_typed(value)}" for key, value in _flattened(values))
+
+    def __iter__(self) -> Iterator[Override]:
+        return iter(self._in_order)
+
+    def __len__(self) -> int:
+        return len(self._in_order)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.keys
+
+    def __add__(self, later: "Overrides") -> "Overrides":
+        return Overrides.of([*self, *later])
+
+    @property
+    def keys(self) -> list[str]:
+        return [override.key for override in self]
+
+    @property
+    def words(self) -> list[str]:
+        """The overrides as they are typed, and as a run stores them."""
+        return [str(override) for override in self]
+
+    def get(self, key: str) -> str | None:
+        """Return the value that a key was last given, or None if it was given none, or an empty one."""
+        values = {override.key: override.value for override in self}
+        return values.get(key) or None
+
+    def where(self, keep_key: Callable[[str], bool]) -> "Overrides":
+        return Overrides.of(override for override in self if keep_key(override.key))
+
+    def without(self, *keys: str) -> "Overrides":
+        return self.where(lambda key: key not in keys)
+
+    def updated_by(self, later: "Overrides") -> "Overrides":
+        """Return these overrides with `later` on top. To choose another model, say, drops the old one's `model.*`."""
+        changed_groups = [override.key for override in later if override.key in GROUPS and override not in self._in_order]
+        kept = self.without(*later.keys).where(lambda key: not is_inside(key, *changed_groups))
+        return kept + later
 
 
-def _is_on_the_hub(path: str) -> bool:
-    """OWNER/NAME is, unless OWNER is a folder here or NAME is a file's."""
-    named = re.fullmatch(r"(\w[\w.-]*)/[\w.-]+(@[\w./-]+)?", path)
-    return path.startswith(hub.PREFIX) or bool(
-        named and not os.path.exists(named[1]) and not path.lower().endswith(SUFFIXES)
-    )
+def is_inside(key: str, *groups: str) -> bool:
+    """Return whether a key lies inside one of these groups, as `model.name` does in `model`."""
+    return any(key.startswith(f"{group}.") for group in groups)
 
 
-def _absolute(path: str) -> str:
-    return os.path.abspath(os.path.expanduser(path))
+def unquoted(text: str) -> str:
+    has_quotes = re.fullmatch(r"'[^']*'|\"[^\"]*\"", text)
+    return text[1:-1] if has_quotes else text
 
 
-def combine(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
-    """The later win. Choosing another model, say, also drops what was set for the old one."""
-    keys = {parts(each)[1] for each in later}
-    changed = tuple(f"{key}." for each in later if (key := parts(each)[1]) in GROUPS and each not in earlier)
-    kept = [each for each in earlier if (key := parts(each)[1]) not in keys and not key.startswith(changed)]
-    return kept + list(later)
-
-
-def for_hydra(overrides: Sequence[str]) -> Iterator[str]:
-    settings = {key: (prefix, value) for prefix, key, value in map(parts, overrides)}
-    task = settings.get("task", ("", "classification"))[1]
-    for key, (prefix, value) in settings.items():
-        if prefix == "~":
-            yield f"~{key}"
-        elif key == "task.judge" and value in ("null", "none"):
-            yield f"model@{key}=null"
-        elif key in GROUPS:
-            chosen = [option(key, name, task) for name in (_items(value) if key == "data" else [value])]
-            group = key if key == GROUPS[key] else f"{GROUPS[key]}@{key}"
-            yield f"{group}={chosen[0] if len(chosen) == 1 else '[' + ','.join(chosen) + ']'}"
+def _flattened(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
         else:
-            yield f"{'++' if _OPEN.search(key) else prefix}{key}={_value(key, value)}"
+            yield f"{prefix}{key}", value
 
 
-def option(key: str, name: str, task: str) -> str:
-    """Where `name` is in its group: among the task's own, or else the shared."""
-    folder = CONF / GROUPS[key]
-    own = {file.stem: f"{task}/{file.stem}" for file in (folder / task).glob("*.yaml") if task}
-    options = {file.stem: file.stem for file in folder.glob("*.yaml")} | own
-    if name not in options:
-        raise UserError(f"There is no {key}={name}: choose from {', '.join(sorted(options))}.")
-    return options[name]
-
-
-def _value(key: str, value: str) -> str:
-    if key.rpartition(".")[2] in _TEXT and value != "null":
-        return _quoted(_unquoted(value))
-    if key == "seeds" or (value.startswith("[") and "{" not in value):
-        return f"[{','.join(_quoted(item) for item in _items(value) if item)}]"
-    return value if _PLAIN.fullmatch(value) or value.startswith("[") else _quoted(value)
-
-
-def _items(value: str) -> list[str]:
-    inner = value[1:-1] if value.startswith("[") and value.endswith("]") else value
-    return [_unquoted(item.strip()) for item in re.findall(r"\s*'[^']*'|\s*\"[^\"]*\"|[^,]+", inner)] or [""]
-
-
-def _unquoted(value: str) -> str:
-    return value[1:-1] if re.fullmatch(r"'[^']*'|\"[^\"]*\"", value) else value
-
-
-def _quoted(text: str) -> str:
-    literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)  # Not an interpolation.
-    return QuotedString(literal, Quote.single).with_quotes()
+def _as_typed(value: object, *, inside_list: bool = False) -> str:
+    """Return a Python value as a user would type it after `=`."""
+    if isinstance(value, Mapping):
+        entries = [f"{key}:{_as_typed(item, inside_list=True)}" for key, item in value.items()]
+        return "{" + ",".join(entries) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(_as_typed(item, inside_list=True) for item in value) + "]"
+    if isinstance(value, str | os.PathLike):
+        text = str(os.fspath(value))
+        return f'"{text}"' if inside_list else text
+    return json.dumps(value)

@@ -1,93 +1,139 @@
-"""`ctx.llm`, `ctx.count_tokens` and `ctx.embed`, as the host serves them: capped, counted and traced."""
+"""The host's side of `ctx.llm`, `ctx.count_tokens` and `ctx.embed`. Calls are checked, capped and traced."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import Field
 
 from metaharness.errors import Rejected
-from metaharness.evaluation.connection import Overrun
+from metaharness.evaluation.limits import LimitExceeded
 from metaharness.models.base import Completion, Request, Sendable, Strict, checked
 from metaharness.models.embeddings import Embeddings
 from metaharness.models.gateway import Gateway, Scope
 from metaharness.runs.trace import Trace
+from metaharness.tasks.base import ModelUse, RecordEvent
 
-_MOST_COUNTS = 20_000  # For an example, or for learning.
+_MAX_TOKEN_COUNTS = 20_000  # For one example, or for learning.
 
 
 class ModelCalls:
-    def __init__(self, gateway: Gateway, scope: Scope, trace: Trace, cap: int, warmth: float | None = None) -> None:
-        self.calls = self.context_tokens = self.completion_tokens = self.truncated = 0
-        self._gateway, self._scope, self._trace, self._cap = gateway, scope, trace, cap
-        self._asked, self._warmth = 0, warmth  # The temperature of calls that would have none.
-        self._conversation: list[dict[str, Any]] = []
+    """Serves `ctx.llm` for one trial, or for one harness's learning, and counts what it uses."""
+
+    def __init__(
+        self, gateway: Gateway, scope: Scope, trace: Trace, max_calls: int, temperature: float | None = None
+    ) -> None:
+        """`temperature`, if given, is used for each request whose own temperature is 0."""
+        self.use = ModelUse(calls=0, context_tokens=0, completion_tokens=0)
+        self._gateway = gateway
+        self._scope = scope
+        self._trace = trace
+        self._max_calls = max_calls
+        self._temperature = temperature
+        self._requests_made = 0  # Unlike `use.calls`, this counts those that were refused.
+        self._last_conversation: list[dict[str, Any]] = []
 
     async def __call__(self, arguments: dict[str, Any]) -> list[dict[str, Any]]:
-        given = arguments.get("requests")
-        if not isinstance(given, list):
+        """Answer a batch of requests concurrently, and return the replies in order."""
+        raw_requests = arguments.get("requests")
+        if not isinstance(raw_requests, list):
             raise Rejected("bad request: no list of requests")
-        self._asked += len(given)
-        if self._asked > self._cap:
-            raise Overrun(f"over the cap of {self._cap} model calls")
-        requests = [self._gateway.request(each) for each in given]
-        if self._warmth:
-            requests = [each.model_copy(update={"temperature": each.temperature or self._warmth}) for each in requests]
+        self._requests_made += len(raw_requests)
+        if self._requests_made > self._max_calls:
+            raise LimitExceeded(f"over the cap of {self._max_calls} model calls")
+
+        requests = [self._checked_request(raw) for raw in raw_requests]
         keys = [self._scope.key(self._gateway.provider.identity, request) for request in requests]
         answers = await asyncio.gather(*map(self._gateway.complete, requests, keys), return_exceptions=True)
         for request, answer in zip(requests, answers, strict=True):
             if isinstance(answer, Completion | Rejected):
                 self._record(request, answer)
-        faults = [answer for answer in answers if isinstance(answer, BaseException)]
-        if faults:  # Any other fault comes first: it leaves the example pending.
-            raise min(faults, key=lambda fault: isinstance(fault, Rejected))
+        _raise_any_error(answers)
         return [vars(answer.reply) for answer in answers if isinstance(answer, Completion)]
 
+    def _checked_request(self, raw_request: Any) -> Request:
+        request = self._gateway.request(raw_request)
+        if self._temperature and not request.temperature:
+            return request.model_copy(update={"temperature": self._temperature})
+        return request
+
     def _record(self, request: Request, answer: Completion | Rejected) -> None:
-        pairs = zip(self._conversation, request.messages, strict=False)
-        repeated = next((at for at, (old, new) in enumerate(pairs) if old != new), len(self._conversation))
-        repeated = min(repeated, len(request.messages) - 1)
-        asked = {"repeats": repeated, **dict(request), "messages": request.messages[repeated:]}
-        asked = {name: value for name, value in asked.items() if value or name == "temperature"}
-        self._conversation = request.messages
+        # To keep a long conversation's trace short, `repeats` stands for the messages that the call before it had.
+        repeats = min(_shared_start(self._last_conversation, request.messages), len(request.messages) - 1)
+        request_fields = {"repeats": repeats, **dict(request), "messages": request.messages[repeats:]}
+        event = _without_empty_values(request_fields, but="temperature")
         if isinstance(answer, Rejected):
-            self._trace.add("llm", **asked, refused=str(answer))
+            self._trace.add("llm", **event, refused=str(answer))
+            self._last_conversation = request.messages
             return
+
         reply = answer.reply
-        told = {name: value for name, value in vars(reply).items() if value or name == "text"}
-        self._trace.add("llm", **asked, reply=told, **({"dropped": answer.dropped} if answer.dropped else {}))
-        self._conversation = [*request.messages, reply.message]
-        self.calls += 1
-        self.context_tokens += reply.prompt_tokens
-        self.completion_tokens += reply.completion_tokens
-        self.truncated += reply.truncated
+        event["reply"] = _without_empty_values(vars(reply), but="text")
+        if answer.dropped:
+            event["dropped"] = answer.dropped
+        self._trace.add("llm", **event)
+        self._last_conversation = [*request.messages, reply.message]
+        self.use = ModelUse(
+            calls=self.use.calls + 1,
+            context_tokens=self.use.context_tokens + reply.prompt_tokens,
+            completion_tokens=self.use.completion_tokens + reply.completion_tokens,
+            truncated=self.use.truncated + reply.truncated,
+        )
+
+
+def _raise_any_error(answers: Sequence[Completion | BaseException]) -> None:
+    """An outage or a spent budget leaves the example pending, so it is raised before a refusal, which would fail it."""
+    errors = [answer for answer in answers if isinstance(answer, BaseException)]
+    for error in errors:
+        if not isinstance(error, Rejected):
+            raise error
+    if errors:
+        raise errors[0]
+
+
+def _shared_start(first: Sequence[Any], second: Sequence[Any]) -> int:
+    """Return how many items at the start of two sequences are equal."""
+    length = 0
+    for first_item, second_item in zip(first, second, strict=False):
+        if first_item != second_item:
+            break
+        length += 1
+    return length
+
+
+def _without_empty_values(fields: dict[str, Any], *, but: str) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value or name == but}
 
 
 class TokenCounts:
-    """`ctx.count_tokens`. It is free and leaves no event, but it costs the host time, so it has a cap."""
+    """Serves `ctx.count_tokens`. It is free and is not traced, but it takes the host's time, so it has a cap."""
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._asked = 0
+        self._counts_made = 0
 
     async def __call__(self, arguments: dict[str, Any]) -> int:
-        self._asked += 1
-        if self._asked > _MOST_COUNTS:
-            raise Overrun(f"over the cap of {_MOST_COUNTS:,} counts of tokens")
+        self._counts_made += 1
+        if self._counts_made > _MAX_TOKEN_COUNTS:
+            raise LimitExceeded(f"over the cap of {_MAX_TOKEN_COUNTS:,} counts of tokens")
         return await self._gateway.count_tokens(self._gateway.request(arguments))
 
 
-class _Texts(Strict):
+class _EmbedRequest(Strict):
     texts: list[Sendable] = Field(max_length=20_000)
 
 
 class EmbedCalls:
-    def __init__(self, embeddings: Embeddings, record: Callable[..., None]) -> None:
-        self._embeddings, self._record = embeddings, record
+    """Serves `ctx.embed`."""
+
+    def __init__(self, embeddings: Embeddings, record: RecordEvent) -> None:
+        self._embeddings = embeddings
+        self._record = record
 
     async def __call__(self, arguments: dict[str, Any]) -> Any:
         if not self._embeddings.installed:
             raise Rejected("this run has no embedder: that needs the [local] extra, or embedder=openai")
-        texts = checked(_Texts, arguments).texts
+        texts = checked(_EmbedRequest, arguments).texts
         self._record("embed", texts=texts)
-        return (await self._embeddings.of(texts)).tolist()
+        vectors = await self._embeddings.of(texts)
+        return vectors.tolist()

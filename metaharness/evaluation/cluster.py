@@ -1,4 +1,4 @@
-"""`executor=ray`: workers and their containers on every node of a Ray cluster."""
+"""`executor=ray`: workers, and the containers of their examples, run on every node of a Ray cluster."""
 
 import asyncio
 import io
@@ -14,12 +14,16 @@ from pathlib import Path
 from typing import Any
 
 from metaharness.errors import UserError, require_extra
-from metaharness.evaluation.connection import LINE_BYTES, NodeLost, Process
+from metaharness.evaluation.connection import NodeLost, Process
 from metaharness.evaluation.executor import Node
-from metaharness.evaluation.outpost import Outpost
+from metaharness.evaluation.node_server import NodeServer
+from metaharness.evaluation.wire import LINE_BYTES
 from metaharness.reporter import Reporter
 from metaharness.sandbox.base import Policy, Sandbox
 from metaharness.tasks.base import Episode, EpisodeOpener, RecordEvent
+
+_CONNECT_SECONDS = 10
+_NODE_SHUTDOWN_SECONDS = 3
 
 
 class Ray:
@@ -31,26 +35,12 @@ class Ray:
         require_extra("ray", "ray")
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         import ray
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+        self._connect()
         try:
-            host, _, port = self._address.rpartition(":")
-            if port.isdigit() and "/" not in host:  # Ray itself would keep trying for minutes.
-                socket.create_connection((host.strip("[]"), int(port)), 10).close()
-            ray.init(self._address, log_to_driver=False, logging_level=logging.ERROR)
-        except (OSError, ValueError) as error:
-            raise UserError(
-                f"No Ray cluster answers at {self._address}: `ray start` one, or set executor.address."
-            ) from error
-        try:
-            outpost, nodes = ray.remote(Outpost), []
-            for each in ray.nodes():
-                if each["Alive"] and each["Resources"].get("CPU"):
-                    there = NodeAffinitySchedulingStrategy(each["NodeID"], soft=False)
-                    actor = outpost.options(scheduling_strategy=there, num_cpus=0, max_concurrency=100_000).remote()
-                    nodes.append(_Node(actor, each["NodeManagerAddress"], reporter))
+            nodes = _start_node_servers(reporter)
             try:
-                await asyncio.gather(*(node.ask("confine", type(sandbox)) for node in nodes))
+                await asyncio.gather(*(node.call("prepare_sandbox", type(sandbox)) for node in nodes))
             except NodeLost as error:
                 raise UserError(f"A node cannot run metaharness ({error}): install this version on each.") from error
             reporter.note(f"Evaluating on {len(nodes)} Ray nodes.")
@@ -58,102 +48,157 @@ class Ray:
         finally:
             ray.shutdown()
 
+    def _connect(self) -> None:
+        import ray
 
-class _Node:
-    def __init__(self, actor: Any, address: str, reporter: Reporter) -> None:
-        self.busy, self.lost = 0, False
-        self._actor, self._address, self._reporter = actor, address, reporter
+        host, _, port = self._address.rpartition(":")
+        try:
+            if port.isdigit() and "/" not in host:  # Try the port first, since Ray would keep trying it for minutes.
+                socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+            ray.init(self._address, log_to_driver=False, logging_level=logging.ERROR)
+        except (OSError, ValueError) as error:
+            raise UserError(
+                f"No Ray cluster answers at {self._address}: `ray start` one, or set executor.address."
+            ) from error
 
-    async def ask(self, method: str, *arguments: Any) -> Any:
+
+def _start_node_servers(reporter: Reporter) -> list["_RemoteNode"]:
+    """Start a `NodeServer` on each node that is alive and has a CPU."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    actor_class = ray.remote(NodeServer)
+    nodes = []
+    for description in ray.nodes():
+        if description["Alive"] and description["Resources"].get("CPU"):
+            on_that_node = NodeAffinitySchedulingStrategy(description["NodeID"], soft=False)
+            server = actor_class.options(scheduling_strategy=on_that_node, num_cpus=0, max_concurrency=100_000).remote()
+            nodes.append(_RemoteNode(server, description["NodeManagerAddress"], reporter))
+    return nodes
+
+
+class _RemoteNode:
+    """The host's end of a `NodeServer`."""
+
+    def __init__(self, server: Any, address: str, reporter: Reporter) -> None:
+        self.examples_in_progress = 0
+        self.lost = False
+        self._server = server
+        self._address = address
+        self._reporter = reporter
+
+    async def call(self, method: str, *arguments: Any) -> Any:
+        """Call a method of the node's server. Raise its error, or `NodeLost` if it cannot be reached."""
         from ray.exceptions import RayError
 
         try:
-            value, fault = await self._actor.do.remote(method, *arguments)
-        except RayError as error:
+            value, error = await self._server.call.remote(method, *arguments)
+        except RayError as ray_error:
             if not self.lost:
                 self._reporter.note(f"The node at {self._address} is lost. The others take over its examples.")
             self.lost = True
-            raise NodeLost(" ".join(str(error).split())[-200:]) from error
-        if fault:
-            raise fault
+            raise NodeLost(" ".join(str(ray_error).split())[-200:]) from ray_error
+        if error:
+            raise error
         return value
 
     async def start_worker(self, policy: Policy) -> Process:
-        await self.ask("spawn", name := uuid.uuid4().hex, policy)
-        return _Worker(self, name)
+        worker_id = uuid.uuid4().hex
+        await self.call("start_worker", worker_id, policy)
+        return _RemoteProcess(self, worker_id)
 
     @asynccontextmanager
     async def open_remotely(self, opener: EpisodeOpener, folder: Path, record: RecordEvent) -> AsyncIterator[Episode]:
+        episode_id = uuid.uuid4().hex
+
         async def serve(service: str | None, argument: Any) -> Any:
-            value, fault, events = await self.ask("serve", name, service, argument)
+            value, error, events = await self.call("serve", episode_id, service, argument)
             for kind, fields in events:
                 record(kind, **fields)
-            if fault:
-                raise fault
+            if error:
+                raise error
             return value
 
-        name, archive = uuid.uuid4().hex, io.BytesIO()
+        archive = io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w", dereference=True) as files:
             files.add(folder, ".")
-        beginning = asyncio.create_task(self.ask("begin", name, opener, folder.name, archive.getvalue()))
+        opening = asyncio.create_task(self.call("open_episode", episode_id, opener, folder.name, archive.getvalue()))
         try:
-            services = await asyncio.shield(beginning)
-            yield Episode(partial(serve, None), {service: partial(serve, service) for service in services})
+            # Even if this task is cancelled the episode finishes opening, so that it can then be closed.
+            service_names = await asyncio.shield(opening)
+            yield Episode(grade=partial(serve, None), services={name: partial(serve, name) for name in service_names})
         finally:
-            await asyncio.gather(beginning, return_exceptions=True)
+            await asyncio.gather(opening, return_exceptions=True)
             with suppress(NodeLost):
-                await self.ask("end", name)
+                await self.call("close_episode", episode_id)
 
 
-class _Worker:
-    """A process on a node, with the streams of a local one. It is its own standard input."""
+class _RemoteProcess:
+    """A worker on another node, which looks like a local `Process`.
 
-    def __init__(self, node: _Node, name: str) -> None:
-        self.stdin, self.stdout, self.stderr = self, asyncio.StreamReader(LINE_BYTES), asyncio.StreamReader()
-        self._node, self._name = node, name
-        self._unsent, self._stopping, self._stirred = bytearray(), False, asyncio.Event()
-        self._sender, self._life = asyncio.create_task(self._send()), asyncio.create_task(self._live())
+    It also serves as its own `stdin`, which is why it has `write`, `is_closing` and `close`.
+    """
+
+    def __init__(self, node: _RemoteNode, worker_id: str) -> None:
+        self.stdin = self
+        self.stdout = asyncio.StreamReader(LINE_BYTES)
+        self.stderr = asyncio.StreamReader()
+        self._node = node
+        self._worker_id = worker_id
+        self._unsent = bytearray()
+        self._terminating = False
+        self._has_something_to_send = asyncio.Event()
+        self._sender = asyncio.create_task(self._send_input())
+        self._exit_code = asyncio.create_task(self._receive_until_exit())
 
     def write(self, content: bytes) -> None:
         self._unsent += content
-        self._stirred.set()
-
-    def terminate(self) -> None:
-        self._stopping = True
-        self._stirred.set()
+        self._has_something_to_send.set()
 
     def is_closing(self) -> bool:
-        return self._life.done()
+        return self._exit_code.done()
 
     def close(self) -> None:
         self._sender.cancel()
 
+    def terminate(self) -> None:
+        self._terminating = True
+        self._has_something_to_send.set()
+
     async def wait(self) -> int:
-        if (code := await asyncio.shield(self._life)) is None:
+        exit_code = await asyncio.shield(self._exit_code)
+        if exit_code is None:
             raise NodeLost
-        return code
+        return exit_code
 
-    async def _send(self) -> None:
+    async def _send_input(self) -> None:
+        """Send what is written, in order, and at last the request to terminate."""
         with suppress(NodeLost):
-            while await self._stirred.wait() and not self._stopping:
-                self._stirred.clear()
-                content, self._unsent = bytes(self._unsent), bytearray()
-                await self._node.ask("write", self._name, content)
-            await self._node.ask("terminate", self._name)
+            while True:
+                await self._has_something_to_send.wait()
+                if self._terminating:
+                    break
+                self._has_something_to_send.clear()
+                content = bytes(self._unsent)
+                self._unsent.clear()
+                await self._node.call("write", self._worker_id, content)
+            await self._node.call("terminate", self._worker_id)
 
-    async def _live(self) -> int | None:
-        async def receive(stream: str) -> None:
-            with suppress(NodeLost):
-                while content := await self._node.ask("read", self._name, stream):
-                    getattr(self, stream).feed_data(content)
-
+    async def _receive_until_exit(self) -> int | None:
+        """Return the worker's exit code, or None if its node is lost."""
         try:
-            await asyncio.gather(receive("stdout"), receive("stderr"))
-            if not self._stopping:  # A node that is shutting down may end a worker first, which is no harness's fault.
-                await asyncio.sleep(3)
-            return int(await self._node.ask("wait", self._name))
+            await asyncio.gather(self._receive("stdout", self.stdout), self._receive("stderr", self.stderr))
+            if not self._terminating:
+                # A node that shuts down may end its workers first. Wait to see, so that no harness is blamed for it.
+                await asyncio.sleep(_NODE_SHUTDOWN_SECONDS)
+            return int(await self._node.call("wait", self._worker_id))
         except NodeLost:
             return None
         finally:
             self.stdout.feed_eof()
             self.stderr.feed_eof()
+
+    async def _receive(self, stream_name: str, reader: asyncio.StreamReader) -> None:
+        with suppress(NodeLost):
+            while content := await self._node.call("read", self._worker_id, stream_name):
+                reader.feed_data(content)

@@ -1,224 +1,208 @@
-"""The host's side of a worker: orders go in, and each job is held to its limits."""
+"""The host's end of a worker. It sends commands, and holds each to its time limit. `wire.py` describes the lines."""
 
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from itertools import count
 from typing import Any, Protocol
 
-from metaharness.errors import Outage, Rejected
-from metaharness.evaluation.worker import MESSAGE_BYTES, OUTPUT_BYTES
+from metaharness.errors import Outage
+from metaharness.evaluation import wire
+from metaharness.evaluation.job import Job
+from metaharness.evaluation.limits import HarnessFailure, TimeLimitExceeded
 from metaharness.runs.trace import Trace
 from metaharness.sandbox.base import Policy, Sandbox
-from metaharness.tasks.base import Service
 
-LINE_BYTES = MESSAGE_BYTES + 1024
-_ENV = {"PYTHONHASHSEED": "0", **{f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL")}}
+# A fixed hash seed makes the order of sets repeatable. One thread for each library keeps forking safe and fair.
+_WORKER_ENVIRONMENT = {
+    "PYTHONHASHSEED": "0",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+}
+_PING_SECONDS = 120
+_INTERRUPT_SECONDS = 90  # Long enough for a machine that has gone silent to be reported as lost.
+_STDERR_TAIL_BYTES = 8000
+_MAX_WAITING_MESSAGES = 3  # A job that follows the protocol never has more than a message and its end waiting.
+
+# The messages of one job. None means that the worker has ended.
+_Inbox = asyncio.Queue[bytes | None]
 
 
 class Process(Protocol):
-    """As asyncio's. One on another machine raises `NodeLost` from `wait` if that machine is gone."""
+    """The part of `asyncio.subprocess.Process` that a connection uses."""
 
     @property
     def stdin(self) -> Any: ...
+
     @property
     def stdout(self) -> asyncio.StreamReader | None: ...
+
     @property
     def stderr(self) -> asyncio.StreamReader | None: ...
+
     def terminate(self) -> None: ...
-    async def wait(self) -> int: ...
+
+    async def wait(self) -> int:
+        """Return the exit code. Raise `NodeLost` if the process was on another machine, and that is gone."""
 
 
 class NodeLost(Exception):
-    """The machine that ran it is gone, so the work goes to another."""
-
-
-class Failure(Exception):
-    """The harness's own fault."""
-
-
-class Overrun(Failure):
-    """It passed a limit on time or calls."""
-
-
-class TooSlow(Overrun):
-    pass
-
-
-class Job:
-    """One order's limits, trace and services. Time spent in a service is not the harness's."""
-
-    def __init__(self, trace: Trace, services: Mapping[str, Service], seconds: float, actions: int = 0) -> None:
-        self.trace, self.seconds = trace, seconds
-        self.notes: dict[str, Any] = {}
-        self._services = {**services, "log": self._log}
-        self._output = self._acted = 0
-        self._actions = actions
-
-    def printed(self, text: Any) -> None:
-        if text:
-            self.trace.add("print", text=text)
-            self.count_output(text)
-
-    def count_output(self, value: Any) -> None:
-        self._output += len(str(value).encode(errors="replace"))
-        if self._output > OUTPUT_BYTES:
-            raise Failure(f"over the cap of {OUTPUT_BYTES:,} bytes of output")
-
-    async def answer(self, service: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        self._acted += service not in ("llm", "log", "count_tokens")  # Those have caps of their own.
-        if self._acted > self._actions:
-            raise Overrun(f"over the cap of {self._actions} calls to the corpus, the embedder, the shell and tools")
-        try:
-            if service not in self._services:
-                raise Rejected(f"this task has no {service}")
-            return {"value": await self._services[service](arguments)}
-        except Rejected as error:
-            self.trace.add("refused", call=service, text=str(error))
-            return {"refused": str(error)}
-
-    async def _log(self, fields: dict[str, Any]) -> None:
-        self.count_output(fields)
-        self.trace.add("log", fields=fields)
-        self.notes |= fields
+    """The machine that ran a worker is gone, so its work goes to another."""
 
 
 class Connection:
+    """Runs jobs on one worker, any number of them at a time."""
+
     def __init__(self, process: Process) -> None:
         assert process.stdin and process.stdout and process.stderr
-        self._process, self._stdin = process, process.stdin
-        self._inboxes: dict[bytes, asyncio.Queue[bytes | None]] = {}
-        self._jobs = count(1)
-        self._last_words = asyncio.create_task(_tail(process.stderr))
-        self._reader = asyncio.create_task(self._sort(process.stdout))
+        self._process = process
+        self._inboxes: dict[bytes, _Inbox] = {}  # By job id.
+        self._job_numbers = count(1)
+        self._stderr_reader = asyncio.create_task(_read_tail(process.stderr))
+        self._stdout_reader = asyncio.create_task(self._deliver_messages(process.stdout))
+
+    async def run(self, job: Job, command: str, **arguments: Any) -> Any:
+        """Have the worker carry out a command. Return its value, or raise `HarnessFailure`."""
+        runs_in_fork = command == "solve"
+        job_id = str(next(self._job_numbers)).encode() if runs_in_fork else wire.MAIN_JOB
+        self._inboxes[job_id] = asyncio.Queue()
+        try:
+            self._send(job_id, json.dumps({"command": command, **arguments}).encode())
+            return await self._serve_until_done(job_id, job)
+        finally:
+            del self._inboxes[job_id]
+            if runs_in_fork:
+                self._send(job_id, wire.STOP)
 
     async def ping(self) -> None:
-        """Raise `Failure` if the worker does not answer."""
-        await self.run(Job(Trace(None), {}, 120), "ping")
+        """Raise `HarnessFailure` if the worker does not answer."""
+        await self.run(Job(Trace(None), {}, _PING_SECONDS), "ping")
 
     async def is_alive(self) -> bool:
-        """It asks the worker, since news of its end may still be on the way."""
+        """Ask the worker itself, since the news that it has ended may still be on the way."""
         try:
             await self.ping()
-        except Failure:
+        except HarnessFailure:
             return False
         return True
 
-    async def run(self, job: Job, order: str, **fields: Any) -> Any:
-        """The order's value. `solve` runs in a fork; the other orders change the worker itself."""
-        name = str(next(self._jobs) if order == "solve" else 0).encode()
-        inbox = self._inboxes[name] = asyncio.Queue()
-        try:
-            self._send(name, json.dumps({"order": order, **fields}).encode())
-            return await self._converse(name, inbox, job)
-        finally:
-            del self._inboxes[name]
-            if order == "solve":
-                self._send(name, b"stop")
-
     async def close(self) -> str:
-        """End the worker and all that it started. Returns the end of what it wrote to standard error."""
-        ending = asyncio.create_task(self._end())
+        """End the worker and all that it started. Return the end of what it wrote to standard error."""
+        closing = asyncio.create_task(self._end_process())
         try:
-            return await asyncio.shield(ending)
+            return await asyncio.shield(closing)
         except asyncio.CancelledError:
-            await asyncio.wait([ending])  # Or its pipes would outlive the event loop.
+            await asyncio.wait([closing])  # Otherwise its pipes would outlive the event loop.
             raise
 
-    async def _end(self) -> str:
+    async def _end_process(self) -> str:
         with suppress(ProcessLookupError):
             self._process.terminate()
-        await asyncio.shield(self._reader)
+        await asyncio.shield(self._stdout_reader)
         with suppress(NodeLost):
             await self._process.wait()
-        self._stdin.close()
-        return await asyncio.shield(self._last_words)
+        self._process.stdin.close()
+        return await asyncio.shield(self._stderr_reader)
 
-    async def _converse(self, name: bytes, inbox: asyncio.Queue[bytes | None], job: Job) -> Any:
-        left = job.seconds
+    async def _serve_until_done(self, job_id: bytes, job: Job) -> Any:
+        seconds_left = job.seconds
         while True:
-            start = time.monotonic()
+            waiting_since = time.monotonic()
             try:
-                message = await self._receive(inbox, left)
+                message = await self._receive(job_id, seconds_left)
             except TimeoutError:
-                where = await self._interrupt(name, inbox)
-                raise TooSlow(f"{where}\nTimeoutError: still running after {job.seconds:g} seconds".strip()) from None
-            left -= time.monotonic() - start
-            job.printed(message.get("printed"))
+                stack = await self._interrupt(job_id)
+                problem = f"{stack}\nTimeoutError: still running after {job.seconds:g} seconds"
+                raise TimeLimitExceeded(problem.strip()) from None
+            seconds_left -= time.monotonic() - waiting_since
+            job.record_print(message.get("printed"))
             match message:
                 case {"call": str(service), "arguments": dict(arguments)}:
-                    self._send(name, json.dumps(await job.answer(service, arguments)).encode())
+                    answer = await job.answer(service, arguments)
+                    self._send(job_id, json.dumps(answer).encode())
                 case {"value": value}:
                     job.count_output(value)
                     return value
                 case _:
-                    raise Failure(str(message.get("error") or message.get("ended") or "it broke the worker's protocol"))
+                    problem = message.get("error") or message.get("ended") or "it broke the worker's protocol"
+                    raise HarnessFailure(str(problem))
 
-    async def _receive(self, inbox: asyncio.Queue[bytes | None], seconds: float) -> dict[str, Any]:
-        async with asyncio.timeout(seconds):
-            line = None if self._reader.done() and inbox.empty() else await inbox.get()
+    async def _receive(self, job_id: bytes, seconds: float) -> dict[str, Any]:
+        """Return a job's next message, or an empty one if that is not a JSON object."""
+        inbox = self._inboxes[job_id]
+        line = None
+        if not (self._stdout_reader.done() and inbox.empty()):
+            async with asyncio.timeout(seconds):
+                line = await inbox.get()
         if line is None:
-            last_words = await self.close()
-            raise Failure(f"{last_words}\nthe harness's process ended with code {await self._process.wait()}".strip())
+            stderr = await self.close()
+            exit_code = await self._process.wait()
+            raise HarnessFailure(f"{stderr}\nthe harness's process ended with code {exit_code}".strip())
         try:
-            return dict(json.loads(line, parse_constant=str))
+            return dict(json.loads(line, parse_constant=str))  # NaN and Infinity become text, as traces are JSON.
         except (ValueError, TypeError, RecursionError):
             return {}
 
-    async def _interrupt(self, name: bytes, inbox: asyncio.Queue[bytes | None]) -> str:
-        """Stop a job, and return what it printed and where it was."""
-        if name == b"0":
-            last_words = await self.close()
-            await self._process.wait()
-            return last_words
-        self._send(name, b"interrupt")
-        with suppress(TimeoutError, Failure):  # Long enough for a silent machine to be found lost.
-            return str((await self._receive(inbox, 90)).get("printed", "")).strip()
-        return ""
+    async def _interrupt(self, job_id: bytes) -> str:
+        """Stop a job that is out of time. Return what it printed last, which ends with its stack."""
+        if job_id == wire.MAIN_JOB:
+            stderr = await self.close()
+            await self._process.wait()  # Raises `NodeLost` if the silence was the machine's fault.
+            return stderr
+        self._send(job_id, wire.INTERRUPT)
+        try:
+            last_message = await self._receive(job_id, _INTERRUPT_SECONDS)
+        except (TimeoutError, HarnessFailure):
+            return ""
+        return str(last_message.get("printed", "")).strip()
 
-    def _send(self, name: bytes, payload: bytes) -> None:
-        if not self._stdin.is_closing():
-            self._stdin.write(name + b" " + payload + b"\n")
+    def _send(self, job_id: bytes, payload: bytes) -> None:
+        if not self._process.stdin.is_closing():
+            self._process.stdin.write(job_id + b" " + payload + b"\n")
 
-    async def _sort(self, stream: asyncio.StreamReader) -> None:
+    async def _deliver_messages(self, stdout: asyncio.StreamReader) -> None:
+        """Put each line that the worker writes into the inbox of its job, until the worker ends."""
         while True:
             try:
-                line = await stream.readline()
-            except ValueError:  # Too long, so not the worker's own. Its job runs into its deadline.
-                continue
+                line = await stdout.readline()
+            except ValueError:
+                continue  # Only a harness writes a line this long. Its job will run out of time.
             if not line:
                 break
-            name, _, payload = line.partition(b" ")
-            # An honest job has at most a message and its end waiting.
-            if (inbox := self._inboxes.get(name)) and inbox.qsize() < 3:
+            job_id, _, payload = line.partition(b" ")
+            inbox = self._inboxes.get(job_id)
+            if inbox is not None and inbox.qsize() < _MAX_WAITING_MESSAGES:
                 inbox.put_nowait(payload)
         for inbox in self._inboxes.values():
             inbox.put_nowait(None)
 
 
-async def spawn(sandbox: Sandbox, policy: Policy) -> asyncio.subprocess.Process:
-    argv = ["python", "-u", "-m", "metaharness.evaluation.worker", "confined" if sandbox.confines else "free"]
-    pipe = asyncio.subprocess.PIPE
+async def spawn_worker(sandbox: Sandbox, policy: Policy) -> asyncio.subprocess.Process:
+    """Start a worker on this machine."""
+    mode = "confined" if sandbox.confines else "free"
+    program = ["python", "-u", "-m", "metaharness.evaluation.worker", mode]
     return await asyncio.create_subprocess_exec(
-        *sandbox.command(argv, replace(policy, env=_ENV)),
-        stdin=pipe,
-        stdout=pipe,
-        stderr=pipe,
-        limit=LINE_BYTES,
+        *sandbox.command(program, replace(policy, env=_WORKER_ENVIRONMENT)),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+        limit=wire.LINE_BYTES,
         start_new_session=True,
     )
 
 
 @asynccontextmanager
 async def connected(process: Process) -> AsyncIterator[Connection]:
+    """Yield a connection to a worker that has just been started, and end the worker with the block."""
     connection = Connection(process)
     try:
         try:
             await connection.ping()
-        except Failure as failure:  # No harness has run yet, so it is the machine.
+        except HarnessFailure as failure:  # No harness has run yet, so the machine is at fault.
             cause = " ".join(str(failure).splitlines()[-2:])
             raise Outage(f"A worker cannot start in the sandbox ({cause}).") from failure
         yield connection
@@ -226,8 +210,8 @@ async def connected(process: Process) -> AsyncIterator[Connection]:
         await connection.close()
 
 
-async def _tail(stream: asyncio.StreamReader) -> str:
+async def _read_tail(stream: asyncio.StreamReader) -> str:
     tail = b""
     while chunk := await stream.read(1 << 16):
-        tail = (tail + chunk)[-8000:]
+        tail = (tail + chunk)[-_STDERR_TAIL_BYTES:]
     return tail.decode(errors="replace").strip()

@@ -1,88 +1,71 @@
-"""Short runs of a harness, before much is spent on it."""
+"""Tries a harness on two examples, so that one that cannot work is refused before much is spent on it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from metaharness.concurrency import run_concurrently
+from metaharness.data.dataset import Item
 from metaharness.errors import NotReady
-from metaharness.evaluation.connection import NodeLost, Overrun
-from metaharness.evaluation.evaluate import run_concurrently
-from metaharness.evaluation.session import Bench, learned
-from metaharness.models.base import Completion, Request, Usage
-from metaharness.models.gateway import Gateway
-from metaharness.models.ledger import Cost
+from metaharness.evaluation.connection import NodeLost
+from metaharness.evaluation.evaluator import Evaluator
+from metaharness.evaluation.limits import LimitExceeded
+from metaharness.evaluation.session import Session, open_session
+from metaharness.runs.harness_files import HarnessFiles
 
 _EXAMPLES = 2
-_CHEAP_CALLS = 8
-_FEW_TO_LEARN = 4
+_CHEAP_LEARNING_CALLS = 8
+_FEW_TRAINING_EXAMPLES = 4
 
 
-async def find_fault(bench: Bench, source: str) -> str | None:
-    """Why the harness answers none of the first search examples, if it does not.
-
-    It learns from everything where that is cheap: its evaluation then replays these calls, and it is not
-    refused for needing many examples.
-    """
+async def find_fault(evaluator: Evaluator, files: HarnessFiles) -> str | None:
+    """Return the harness's error if it fails on each of the first search examples, and otherwise None."""
+    examples = evaluator.datasets[0].items("search")[:_EXAMPLES]
     while True:
         try:
-            return await _find_fault(bench, source)
+            if evaluator.task.rehearsal_calls:
+                return await _try_first_calls(evaluator, files, examples, evaluator.task.rehearsal_calls)
+            return await _try_whole_examples(evaluator, files, examples)
         except NodeLost:
             continue
-        except NotReady:  # It works as far as a service that takes minutes, and its iteration should not wait for that.
-            return None
+        except NotReady:
+            return None  # It got as far as a service that takes minutes to get ready, which is not worth waiting for.
 
 
-async def _find_fault(bench: Bench, source: str) -> str | None:
-    dataset = bench.datasets[0]
-    if calls := bench.task.rehearsal_calls:
-        return await _rehearse(replace(bench, limits=replace(bench.limits, example_calls=calls)), source)
+async def _try_whole_examples(evaluator: Evaluator, files: HarnessFiles, examples: Sequence[Item]) -> str | None:
+    """The harness learns from the whole training split if that is cheap, and otherwise from a few examples.
+
+    The whole split is better: the real evaluation then replays these calls, and a harness that needs many training
+    examples is not refused for the lack of them.
+    """
+    dataset = evaluator.datasets[0]
     train = dataset.items("train")
-    first_items = dataset.items("search")[:_EXAMPLES]
-    cheap = replace(bench.limits, learn_calls=_CHEAP_CALLS, learn_seconds=bench.limits.example_seconds)
-    plans = [(replace(bench, limits=cheap), train)] if bench.protocol == "offline" else []
-    for limited, examples in [*plans, (bench, train[:_FEW_TO_LEARN])]:
-        async with learned(limited, source, dataset, examples, None) as session:
-            if isinstance(session.failure, Overrun) and limited is not bench:
-                continue
-            attempts = await run_concurrently(session.solve("search", item, 1, wait=False) for item in first_items)
-        break
-    return str(attempts[0].failure) if all(attempt.failure for attempt in attempts) else None
+    if evaluator.protocol == "offline":
+        limits = evaluator.limits
+        cheap_limits = replace(limits, learn_calls=_CHEAP_LEARNING_CALLS, learn_seconds=limits.example_seconds)
+        async with open_session(replace(evaluator, limits=cheap_limits), files, dataset, train) as session:
+            if not isinstance(session.learning_failure, LimitExceeded):
+                return await _error_if_all_fail(session, examples)
+    async with open_session(evaluator, files, dataset, train[:_FEW_TRAINING_EXAMPLES]) as session:
+        return await _error_if_all_fail(session, examples)
 
 
-async def _rehearse(bench: Bench, source: str) -> str | None:
-    """A harness that is still going when its few calls are used up has passed."""
-    dataset, failure = bench.datasets[0], None
-    async with learned(bench, source, dataset, [], None) as session:
-        for item in dataset.items("search")[:_EXAMPLES]:
-            failure = (await session.solve("search", item, 1)).failure
-            if failure is None or type(failure) is Overrun:
+async def _error_if_all_fail(session: Session, examples: Sequence[Item]) -> str | None:
+    trials = await run_concurrently(session.solve("search", item, wait=False) for item in examples)
+    if all(trial.failure for trial in trials):
+        return str(trials[0].failure)
+    return None
+
+
+async def _try_first_calls(
+    evaluator: Evaluator, files: HarnessFiles, examples: Sequence[Item], max_calls: int
+) -> str | None:
+    """Where a whole example is costly, a harness passes if it is still at work after its first few model calls."""
+    limited = replace(evaluator, limits=replace(evaluator.limits, example_calls=max_calls))
+    failure = None
+    async with open_session(limited, files, evaluator.datasets[0], train=[]) as session:
+        for item in examples:
+            failure = (await session.solve("search", item)).failure
+            used_all_its_calls = type(failure) is LimitExceeded  # Its subclass, a timeout, is a real failure.
+            if failure is None or used_all_its_calls:
                 return None
     return str(failure)
-
-
-class _WouldCall(Exception):
-    def __init__(self, request: Request) -> None:
-        self.request = request
-
-
-class _Quoting(Gateway):
-    async def _fetch(self, request: Request, key: str) -> Completion:
-        raise _WouldCall(request)
-
-
-async def least_cost(bench: Bench, source: str) -> Cost:
-    """A low estimate for a search evaluation, at no cost: the first call that is not cached, once for each trial."""
-    gateway, total = bench.gateway, Cost()
-    quoting = replace(bench, gateway=_Quoting(gateway.provider, gateway.meter, gateway.cache))
-    for dataset in bench.datasets:
-        items = dataset.items("search")
-        if bench.task.rehearsal_calls:  # To see its first call, a container would have to start.
-            total += sum((gateway.cost(Usage(len(item.input) // 5, 1)) for item in items), Cost()) * bench.trials
-            continue
-        try:
-            async with learned(quoting, source, dataset, dataset.items("train"), None) as session:
-                await session.solve("search", items[-1], 1, wait=False)
-        except (NodeLost, NotReady):
-            continue
-        except _WouldCall as call:
-            learning = len(dataset.items("train")) if bench.protocol == "online" and "def learn" in source else 0
-            total += gateway.cost(Usage(call.request.prompt_bytes() // 5, 1)) * (len(items) * bench.trials + learning)
-    return total

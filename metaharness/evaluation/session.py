@@ -1,238 +1,252 @@
-"""One harness on one data set: it learns, and then solves."""
+"""One harness on one data set: it learns from the training examples, and then solves others."""
 
 import errno
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, closing, suppress
-from dataclasses import asdict, dataclass, replace
+from contextlib import asynccontextmanager, closing
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 from metaharness.data.dataset import Dataset, Item
 from metaharness.errors import InfrastructureError, Outage
 from metaharness.evaluation.calls import EmbedCalls, ModelCalls, TokenCounts
-from metaharness.evaluation.connection import Connection, Failure, Job, TooSlow, connected
+from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.executor import Node
-from metaharness.evaluation.turns import Turns
+from metaharness.evaluation.job import Job
+from metaharness.evaluation.limits import HarnessFailure, TimeLimitExceeded
 from metaharness.grading.grade import Grade
 from metaharness.harness import Example
-from metaharness.models.embeddings import Embeddings
-from metaharness.models.gateway import Gateway, Scope
+from metaharness.models.gateway import Scope
+from metaharness.runs.harness_files import HarnessFiles
 from metaharness.runs.records import Outcome
 from metaharness.runs.trace import Trace, trace_path
-from metaharness.sandbox.base import Policy, Sandbox
 from metaharness.storage import seed_from
-from metaharness.tasks.base import HARBOR_PREFIX, Attempt, EpisodeEnded, ModelUse, Service, Task
+from metaharness.tasks.base import Attempt, EpisodeEnded, ModelUse, Service
 
-_TRIES = 3
-
-
-@dataclass(frozen=True)
-class Limits:
-    example_seconds: float
-    example_calls: int
-    example_actions: int
-    learn_seconds: float
-    learn_calls: int
-    memory_mb: int
-
-
-@dataclass(frozen=True)
-class Bench:
-    """All that is the same for every harness in a run."""
-
-    task: Task
-    datasets: Sequence[Dataset]
-    gateway: Gateway
-    embeddings: Embeddings
-    sandbox: Sandbox
-    hidden: Sequence[Path]
-    limits: Limits
-    protocol: Literal["offline", "online"]
-    trials: int
-    seed: int
-    nodes: Sequence[Node]
-    turns: Turns  # For examples, shared by all evaluations.
-    fixed: str = ""  # The agent that works in place of the harness.
-    temperature: float | None = None  # In place of 0, once learning is over.
-    smoke: bool = False  # Whether this is a smoke test, which cuts costly work short.
-
-    @property
-    def living_nodes(self) -> list[Node]:
-        if not (nodes := [node for node in self.nodes if not node.lost]):
-            raise Outage("Every node of the cluster is lost. What was not finished stays pending.")
-        return nodes
-
-    def for_origin(self, origin: str) -> "Bench":
-        return replace(self, fixed=origin) if origin.startswith(HARBOR_PREFIX) else self
-
-    def size(self, split: str) -> int:
-        return self.trials * sum(len(dataset.items(split)) for dataset in self.datasets)
+_MAX_ATTEMPTS = 3  # At one trial, while the infrastructure keeps failing.
+_FULL_DISK_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
 class Trial:
+    """How one try at one example ended."""
+
     outcome: Outcome
-    example: Example  # With the answer, score and notes.
-    failure: Failure | None
+    example: Example  # With the harness's answer, its score and its notes.
+    failure: HarnessFailure | None
 
 
-class Orders(Protocol):
-    async def run(self, job: Job, order: str, **fields: Any) -> Any: ...
+class Worker(Protocol):
+    """What a session needs of a `Connection`."""
+
+    async def run(self, job: Job, command: str, **arguments: Any) -> Any: ...
 
 
 class Session:
-    def __init__(self, bench: Bench, dataset: Dataset, worker: Orders, node: Node, folder: Path | None) -> None:
+    def __init__(
+        self, evaluator: Evaluator, dataset: Dataset, worker: Worker, node: Node, folder: Path | None = None
+    ) -> None:
+        """Traces are written under `folder`, if there is one."""
+        self.learning_calls = 0
+        self.learning_tokens = 0
+        self.learning_failure: HarnessFailure | None = None  # If there is one, every example fails with it.
+        self._evaluator = evaluator
+        self._dataset = dataset
+        self._worker = worker
         self._node = node
+        self._folder = folder
         self._source = ""
-        self.learning_calls = self.learning_tokens = 0
-        self.failure: Failure | None = None  # If learning failed, so does every example.
-        self._bench, self._dataset, self._worker, self._folder = bench, dataset, worker, folder
 
-    async def learn(self, source: str, train: Sequence[Item]) -> None:
-        bench, dataset = self._bench, self._dataset
-        self._source = source
-        with closing(self._trace("learn")) as trace:
-            calls = ModelCalls(bench.gateway, Scope(bench.seed, dataset.name, "learn"), trace, bench.limits.learn_calls)
+    async def learn(self, files: HarnessFiles, train: Sequence[Item]) -> None:
+        """Load a harness into the worker, and let it learn from `train`."""
+        evaluator = self._evaluator
+        dataset = self._dataset
+        self._source = files.source
+        with closing(self._open_trace("learn")) as trace:
+            scope = (evaluator.seed, dataset.name, "learn")
+            calls = ModelCalls(evaluator.gateway, Scope(*scope), trace, evaluator.limits.learn_calls)
+            services = self._services(Attempt(seed_from(*scope), trace.add, evaluator.gateway), calls)
 
-            attempt = Attempt(seed_from(bench.seed, dataset.name, "learn"), trace.add, bench.gateway)
-            services = self._services(attempt, calls)
-
-            async def order(name: str, step: str, **fields: Any) -> Any:
-                job = Job(trace, services, bench.limits.learn_seconds, bench.limits.learn_calls)
-                seed = seed_from(bench.seed, dataset.name, step)
-                return await self._worker.run(job, name, seed=seed, window=bench.gateway.window, **fields)
+            async def send(command: str, step_name: str, **arguments: Any) -> Any:
+                job = Job(trace, services, evaluator.limits.learn_seconds, evaluator.limits.learn_calls)
+                seed = seed_from(evaluator.seed, dataset.name, step_name)
+                return await self._worker.run(job, command, seed=seed, window=evaluator.gateway.window, **arguments)
 
             try:
-                task = {"instruction": dataset.instruction, "labels": list(dataset.labels)}
-                learns = await order("load", "load", source=source, task=task)
-                if learns and bench.protocol == "online":
+                task_info = {"instruction": dataset.instruction, "labels": list(dataset.labels)}
+                has_learn_method = await send("load", "load", **files.to_json(), task=task_info)
+                if has_learn_method and evaluator.protocol == "online":
                     for item in train:
-                        trial_result = await self._attempt("train", item, 1, trace)
-                        self._count(trial_result.outcome)
-                        await order("learn", item.id, examples=[asdict(trial_result.example)])
-                elif learns:
-                    await order("learn", "learn", examples=[{"input": i.input, "target": i.target} for i in train])
-            except Failure as failure:
-                _blame_a_full_disk()
-                self.failure = failure
+                        trial = await self._attempt("train", item, 1, trace)
+                        self._count_as_learning(trial.outcome)
+                        await send("learn", item.id, examples=[asdict(trial.example)])
+                elif has_learn_method:
+                    examples = [{"input": item.input, "target": item.target} for item in train]
+                    await send("learn", "learn", examples=examples)
+            except HarnessFailure as failure:
+                _raise_if_disk_is_full()
+                self.learning_failure = failure
                 trace.add("error", text=str(failure))
-            self._count(calls)
+            self._count_as_learning(calls.use)
 
-    async def solve(self, split: str, item: Item, trial: int, *, wait: bool = True) -> Trial:
-        """A fault of the infrastructure starts the attempt again, and its replies are replayed.
+    async def solve(self, split: str, item: Item, trial_number: int = 1, *, wait: bool = True) -> Trial:
+        """Have the harness answer one example, and grade the answer.
 
-        Without `wait`, a service that needs long preparation raises `NotReady`.
+        If the infrastructure fails, the attempt starts again, and the replies that it has had are replayed.
+        Without `wait`, a service that needs minutes to get ready raises `NotReady`.
         """
-        faults: list[InfrastructureError] = []
-        while True:
-            with closing(self._trace(item.id, trial)) as trace:
-                for fault in faults:
-                    trace.add("retry", after=str(fault))
+        errors: list[InfrastructureError] = []
+        while len(errors) < _MAX_ATTEMPTS:
+            is_last_attempt = len(errors) == _MAX_ATTEMPTS - 1
+            may_blame_harness = is_last_attempt and all(error.maybe_harness_fault for error in errors)
+            with closing(self._open_trace(item.id, trial_number)) as trace:
+                for earlier_error in errors:
+                    trace.add("retry", after=str(earlier_error))
                 try:
-                    blame = len(faults) == _TRIES - 1 and all(fault.maybe_harness_fault for fault in faults)
-                    return await self._attempt(split, item, trial, trace, blame=blame, wait=wait)
-                except InfrastructureError as fault:
-                    faults.append(fault)
-            if len(faults) == _TRIES:
-                raise Outage(f"The infrastructure failed {_TRIES} times: {faults[-1]}. That example stays pending.")
+                    return await self._attempt(
+                        split, item, trial_number, trace, may_blame_harness=may_blame_harness, wait=wait
+                    )
+                except InfrastructureError as error:
+                    errors.append(error)
+        raise Outage(f"The infrastructure failed {_MAX_ATTEMPTS} times: {errors[-1]}. That example stays pending.")
 
     async def _attempt(
-        self, split: str, item: Item, trial: int, trace: Trace, *, blame: bool = False, wait: bool = True
+        self,
+        split: str,
+        item: Item,
+        trial_number: int,
+        trace: Trace,
+        *,
+        may_blame_harness: bool = False,
+        wait: bool = True,
     ) -> Trial:
-        bench, dataset = self._bench, self._dataset
-        names = (bench.seed, dataset.name, split, item.id, trial)
-        warmth = None if split == "train" else bench.temperature
-        calls = ModelCalls(bench.gateway, Scope(*names), trace, bench.limits.example_calls, warmth)
-        answer, grade, failure, used = "", Grade(0), None, None
-        trace.add("input", text=item.input)
-        attachment = self._folder and self._folder / "attachments" / dataset.name / f"{item.id}.trial{trial}"
+        evaluator = self._evaluator
+        scope = (evaluator.seed, self._dataset.name, split, item.id, trial_number)
+        temperature = None if split == "train" else evaluator.temperature
+        calls = ModelCalls(evaluator.gateway, Scope(*scope), trace, evaluator.limits.example_calls, temperature)
         attempt = Attempt(
-            seed=seed_from(*names),
+            seed=seed_from(*scope),
             record=trace.add,
-            gateway=bench.gateway,
+            gateway=evaluator.gateway,
             listeners=trace.listeners,
-            attachment=attachment,
-            harbor_agent=bench.fixed,
+            attachment=self._attachment_path(item, trial_number),
+            harbor_agent=evaluator.harbor_agent,
             open_remotely=self._node.open_remotely,
             wait=wait,
             source=self._source,
-            max_calls=bench.task.rehearsal_calls if bench.smoke else None,
+            max_calls=evaluator.max_episode_calls,
         )
-        async with bench.task.episode(dataset, item, attempt) as episode:
+        answer = ""
+        grade = Grade(0)
+        failure = None
+        agent_use = None
+
+        trace.add("input", text=item.input)
+        async with evaluator.task.episode(self._dataset, item, attempt) as episode:
             services = {**self._services(attempt, calls), **episode.services}
-            job = Job(trace, services, bench.limits.example_seconds, bench.limits.example_actions)
+            job = Job(trace, services, evaluator.limits.example_seconds, evaluator.limits.example_actions)
             try:
-                if self.failure:
-                    raise type(self.failure)(f"before any example was solved:\n{self.failure}")
+                self._raise_if_learning_failed()
                 if episode.agent:
-                    used = await episode.agent()
+                    agent_use = await episode.agent()
                 else:
-                    with suppress(EpisodeEnded):
-                        order = {"input": item.input, "seed": attempt.seed, "window": bench.gateway.window}
-                        answer = str(await self._worker.run(job, "solve", **order))
-                grade = _checked(await episode.grade(answer))
-            except (Failure, InfrastructureError) as error:
-                if isinstance(error, InfrastructureError) and not (blame and error.maybe_harness_fault):
+                    answer = await self._get_answer(job, item, attempt.seed)
+                grade = _checked_grade(await episode.grade(answer))
+            except HarnessFailure as error:
+                failure = error
+            except InfrastructureError as error:
+                if not (may_blame_harness and error.maybe_harness_fault):
                     raise
-                _blame_a_full_disk()
-                failure = error if isinstance(error, Failure) else Failure(f"in each of {_TRIES} tries, {error}")
+                failure = HarnessFailure(f"in each of {_MAX_ATTEMPTS} tries, {error}")
+            if failure:
+                _raise_if_disk_is_full()
                 trace.add("error", text=str(failure))
         feedback = {"feedback": grade.feedback} if grade.feedback else {}
         trace.add("result", answer=answer, target=item.target, score=grade.score, **feedback)
-        used = used or ModelUse(calls.calls, calls.context_tokens, calls.completion_tokens, calls.truncated)
-        late = grade.timed_out or isinstance(failure, TooSlow)
-        outcome = Outcome(dataset.name, item.id, trial, float(grade.score), bool(failure), **vars(used), timed_out=late)
+
+        outcome = Outcome(
+            dataset=self._dataset.name,
+            example=item.id,
+            trial=trial_number,
+            score=float(grade.score),
+            failed=failure is not None,
+            timed_out=grade.timed_out or isinstance(failure, TimeLimitExceeded),
+            **asdict(agent_use or calls.use),
+        )
         return Trial(outcome, Example(item.input, item.target, answer, grade.score, job.notes), failure)
 
+    async def _get_answer(self, job: Job, item: Item, seed: int) -> str:
+        window = self._evaluator.gateway.window
+        try:
+            return str(await self._worker.run(job, "solve", input=item.input, seed=seed, window=window))
+        except EpisodeEnded:
+            return ""  # What the harness has done so far, as in a container, is graded.
+
     def _services(self, attempt: Attempt, calls: ModelCalls) -> dict[str, Service]:
-        embed = EmbedCalls(self._bench.embeddings, attempt.record)
-        counts = TokenCounts(self._bench.gateway)
+        """Return the services that a harness may call, both when it learns and when it solves."""
 
         async def llm(arguments: dict[str, Any]) -> Any:
-            if attempt.max_calls and calls.calls >= attempt.max_calls:
+            if attempt.max_calls and calls.use.calls >= attempt.max_calls:
                 raise EpisodeEnded
             return await calls(arguments)
 
-        return {**self._bench.task.services(attempt), "llm": llm, "embed": embed, "count_tokens": counts}
+        return {
+            **self._evaluator.task.services(attempt),
+            "llm": llm,
+            "embed": EmbedCalls(self._evaluator.embeddings, attempt.record),
+            "count_tokens": TokenCounts(self._evaluator.gateway),
+        }
 
-    def _trace(self, name: str, trial: int = 1) -> Trace:
-        return Trace(self._folder and trace_path(self._folder, self._dataset.name, name, trial))
+    def _raise_if_learning_failed(self) -> None:
+        if self.learning_failure:
+            same_type = type(self.learning_failure)
+            raise same_type(f"before any example was solved:\n{self.learning_failure}")
 
-    def _count(self, used: Outcome | ModelCalls) -> None:
-        self.learning_calls += used.calls
-        self.learning_tokens += used.context_tokens + used.completion_tokens
+    def _open_trace(self, name: str, trial_number: int = 1) -> Trace:
+        if self._folder is None:
+            return Trace(None)
+        return Trace(trace_path(self._folder, self._dataset.name, name, trial_number))
+
+    def _attachment_path(self, item: Item, trial_number: int) -> Path | None:
+        if self._folder is None:
+            return None
+        return self._folder / "attachments" / self._dataset.name / f"{item.id}.trial{trial_number}"
+
+    def _count_as_learning(self, use: Outcome | ModelUse) -> None:
+        self.learning_calls += use.calls
+        self.learning_tokens += use.context_tokens + use.completion_tokens
 
 
 @asynccontextmanager
-async def learned(
-    bench: Bench, source: str, dataset: Dataset, train: Sequence[Item], folder: Path | None, node: Node | None = None
+async def open_session(
+    evaluator: Evaluator,
+    files: HarnessFiles,
+    dataset: Dataset,
+    train: Sequence[Item],
+    *,
+    folder: Path | None = None,
+    node: Node | None = None,
 ) -> AsyncIterator[Session]:
-    """A session that is ready to solve. Its traces go under `folder`."""
-    node = node or bench.living_nodes[0]
-    async with worker_on(node, bench) as worker:
-        session = Session(bench, dataset, worker, node, folder)
-        await session.learn(source, train)
+    """Start a worker, let a harness learn from `train` in it, and yield the session, which is then ready to solve."""
+    if node is None:
+        node = evaluator.workers.live_nodes[0]
+    async with evaluator.workers.start(node, evaluator.limits.memory_mb) as worker:
+        session = Session(evaluator, dataset, worker, node, folder)
+        await session.learn(files, train)
         yield session
 
 
-@asynccontextmanager
-async def worker_on(node: Node, bench: Bench) -> AsyncIterator[Connection]:
-    policy = Policy(hidden=bench.hidden, memory_mb=bench.limits.memory_mb, processes=bench.turns.size + 32)
-    async with connected(await node.start_worker(policy)) as worker:
-        yield worker
-
-
-def _checked(grade: Grade) -> Grade:
+def _checked_grade(grade: Grade) -> Grade:
     if grade.error:
-        raise Failure(f"the grader raised:\n{grade.error}")
+        raise HarnessFailure(f"the grader raised:\n{grade.error}")
     if not 0 <= grade.score <= 1:
-        raise Failure(f"the grader returned {grade.score}, which is not a score from 0 to 1")
+        raise HarnessFailure(f"the grader returned {grade.score}, which is not a score from 0 to 1")
     return grade
 
 
-def _blame_a_full_disk() -> None:
-    """A harness that fails for lack of scratch space must not be scored for it."""
-    if shutil.disk_usage(tempfile.gettempdir()).free < 1 << 16:
+def _raise_if_disk_is_full() -> None:
+    """Raise `OSError` if there is no scratch space, since a harness must not score 0 for the lack of that."""
+    if shutil.disk_usage(tempfile.gettempdir()).free < _FULL_DISK_BYTES:
         raise OSError(errno.ENOSPC, "No space left on device", tempfile.gettempdir())

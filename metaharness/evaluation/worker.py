@@ -1,16 +1,13 @@
-"""The process that a harness lives in, inside the sandbox. It learns once, and forks for each example.
+"""The worker: the process in which a harness runs, inside the sandbox.
 
-It talks to the host over its standard streams, in lines of `JOB JSON`. A job gets an order, may make calls that
-the host answers, and ends with a value or an error. Job 0 is the worker itself. The host trusts none of this.
+It loads the harness and lets it learn, once. Then it forks for each example, so that every example starts from the
+same learned state and none can affect another. `wire.py` describes how it talks to the host.
 """
 
 import faulthandler
 import gc
 import json
-import linecache
 import os
-import random
-import re
 import resource
 import selectors
 import shutil
@@ -19,256 +16,247 @@ import socket
 import sys
 import time
 import traceback
-import types
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from metaharness.harness import Context, Example, ModelError, TaskInfo
+from metaharness.evaluation import harness_runner, wire
+from metaharness.evaluation.harness_runner import HarnessRunner
+from metaharness.evaluation.wire import Pipe
+from metaharness.harness import ModelError
 
-MESSAGE_BYTES = 32 << 20
-OUTPUT_BYTES = 1 << 20  # Of prints, notes and the answer, for each job.
-_FILE_BYTES = 16 << 20  # For each file that an example writes.
-_SEED = random.Random.seed
+_MAX_FILE_BYTES = 16 << 20  # For each file that an example writes.
+_SECONDS_TO_PRINT_STACK = 0.05
 
 
-class Pipe:
-    """Lines over a pair of descriptors."""
+class PrintCapture:
+    """Collects what a process prints, in a file with no name. Unlike a pipe, a file never blocks a print."""
 
-    def __init__(self, incoming: int, outgoing: int, prefix: bytes = b"") -> None:
-        self.incoming, self.outgoing, self._prefix = incoming, outgoing, prefix
-        self.unfinished = bytearray()
+    def __init__(self, folder: str) -> None:
+        path = os.path.join(folder, ".prints")
+        self.writer = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        self.reader = os.open(path, os.O_RDONLY)
+        os.unlink(path)
 
-    def read(self) -> list[bytes]:
-        """The lines that one read completes."""
-        chunk = os.read(self.incoming, 1 << 16)
-        if not chunk:
-            raise EOFError
-        self.unfinished += chunk
-        if b"\n" not in chunk:
-            return []
-        *lines, self.unfinished = self.unfinished.split(b"\n")
-        return [bytes(line) for line in lines]
+    def capture_this_process(self) -> None:
+        os.dup2(self.writer, 1)
+        os.dup2(self.writer, 2)
+        os.close(self.writer)
 
-    def write(self, line: bytes) -> None:
-        rest = memoryview(line + b"\n")
-        while rest:
-            rest = rest[os.write(self.outgoing, rest) :]
+    def read_new(self) -> str:
+        """Return what was printed since the last call, up to just over the cap on output."""
+        unread_bytes = os.fstat(self.reader).st_size - os.lseek(self.reader, 0, os.SEEK_CUR)
+        if unread_bytes <= 0:
+            return ""
+        return os.read(self.reader, min(unread_bytes, wire.OUTPUT_BYTES + 1)).decode(errors="replace")
 
-    def send(self, prints: int, **message: Any) -> None:
-        message["printed"] = _printed(prints)
-        self.write(self._prefix + json.dumps(message, default=_plain).encode())
 
-    def ask(self, prints: int, service: str, arguments: dict[str, Any]) -> Any:
-        self.send(prints, call=service, arguments=arguments)
-        while not (lines := self.read()):
-            pass
-        reply = json.loads(lines[0].removeprefix(self._prefix))
-        if "refused" in reply:
-            raise ModelError(reply["refused"])
-        return reply["value"]
+@dataclass(frozen=True)
+class JobChannel:
+    """The way from one job to the host. Each message also carries what the harness has printed since the last."""
+
+    pipe: Pipe
+    prints: PrintCapture
+    prefix: bytes = b""  # The job id. A fork leaves it out, and the worker adds it.
+
+    def send(self, **message: Any) -> None:
+        message["printed"] = self.prints.read_new()
+        self.pipe.write(self.prefix + json.dumps(message, default=_as_json).encode())
+
+    def call_host(self, service: str, arguments: dict[str, Any]) -> Any:
+        self.send(call=service, arguments=arguments)
+        lines: list[bytes] = []
+        while not lines:
+            lines = self.pipe.read()
+        answer = json.loads(lines[0].removeprefix(self.prefix))
+        if "refused" in answer:
+            raise ModelError(answer["refused"])
+        return answer["value"]
+
+
+@dataclass(frozen=True)
+class Fork:
+    """A child process that is solving one example."""
+
+    pid: int
+    pipe: Pipe
+    prints: PrintCapture
 
 
 class Worker:
-    def __init__(self, narrow: Callable[[str], None] | None) -> None:
-        self._narrow, self._home = narrow, os.getcwd()
-        self._host = Pipe(os.dup(0), os.dup(1), b"0 ")
-        self._stderr = os.dup(2)
-        faulthandler.enable(self._stderr)
-        faulthandler.register(signal.SIGTERM, self._stderr, chain=True)
+    def __init__(self, confine_fork: Callable[[str], None] | None) -> None:
+        """`confine_fork` restricts the calling process to writing in one folder. It is None outside a sandbox."""
+        self._confine_fork = confine_fork
+        self._scratch_folder = os.getcwd()
+        self._runner = HarnessRunner(self._scratch_folder)
+        self._forks: dict[bytes, Fork] = {}  # By job id.
+
+        # The host's streams move to other descriptors, so that the harness's `input` and `print` do not reach them.
+        self._host = Pipe(incoming=os.dup(0), outgoing=os.dup(1))
+        self._host_stderr = os.dup(2)
+        _print_stack_on_death(self._host_stderr)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        writer, self._prints = _print_file(self._home)
-        _print_to(writer)
-        self._forks: dict[bytes, tuple[int, Pipe, int]] = {}
+        self._prints = PrintCapture(self._scratch_folder)
+        self._prints.capture_this_process()
+
         self._selector = selectors.DefaultSelector()
-        self._selector.register(self._host.incoming, selectors.EVENT_READ)
+        self._selector.register(self._host.incoming, selectors.EVENT_READ, data=wire.MAIN_JOB)
 
     def serve(self) -> None:
+        """Handle the lines of the host and of the forks. Raises `EOFError` when the host is gone."""
         while True:
-            for key, _ in self._selector.select():
-                if key.data is None:
-                    for line in self._host.read():
-                        self._obey(*line.split(b" ", 1))
-                    break  # Forks may have come and gone, and descriptors with them.
-                self._relay(key.data)
+            for ready, _ in self._selector.select():
+                if ready.data != wire.MAIN_JOB:
+                    self._pass_on_to_host(ready.data)
+                    continue
+                for line in self._host.read():
+                    job_id, payload = line.split(b" ", 1)
+                    self._handle_host_line(job_id, payload)
+                break  # Forks may have begun or ended, so the rest of this selection is out of date.
 
-    def _obey(self, job: bytes, payload: bytes) -> None:
-        if job == b"0":
-            order = json.loads(payload)
-            self._perform(partial(getattr(self, f"_{order['order']}"), order), self._host, self._prints)
-            gc.freeze()  # Or the collector would make each fork copy the learned state.
-        elif payload == b"stop":
-            self._end(job, signal.SIGKILL)
-        elif payload == b"interrupt":
-            self._end(job, signal.SIGTERM)
-        elif job in self._forks:
+    def _handle_host_line(self, job_id: bytes, payload: bytes) -> None:
+        if job_id == wire.MAIN_JOB:
+            self._run_command(json.loads(payload), JobChannel(self._host, self._prints, prefix=job_id + b" "))
+            gc.freeze()  # Otherwise the garbage collector would make each fork copy the learned state.
+        elif payload == wire.STOP:
+            self._end_fork(job_id)
+        elif payload == wire.INTERRUPT:
+            self._end_fork(job_id, print_stack=True)
+        elif job_id in self._forks:  # It is the answer to a call of that fork's.
             with suppress(ConnectionError):
-                self._forks[job][1].write(payload)
-        elif "order" in (order := json.loads(payload)):
-            self._fork(job, order)
-
-    def _perform(self, work: Callable[[], Any], pipe: Pipe, prints: int) -> None:
-        try:
-            value = work()
-        except BaseException as error:
-            report = traceback.TracebackException.from_exception(error)
-            report.stack[:] = [frame for frame in report.stack if frame.filename != __file__]
-            pipe.send(prints, error="".join(report.format()).strip())
+                self._forks[job_id].pipe.write(payload)
         else:
-            pipe.send(prints, value=value)
+            message = json.loads(payload)
+            if "command" in message:  # Otherwise it is an answer for a fork that has ended meanwhile.
+                self._start_fork(job_id, message)
 
-    def _ping(self, order: dict[str, Any]) -> None:
-        pass
-
-    def _load(self, order: dict[str, Any]) -> bool:
-        """Whether the harness learns."""
-        source, self._task = order["source"], TaskInfo(**order["task"])
-        if re.search("numpy|scipy|sklearn", source):
-            import numpy.random  # noqa: F401 - now, so that it is seeded even if the harness imports it later
-        _seed(order["seed"])
-        linecache.cache["harness.py"] = (len(source), None, source.splitlines(keepends=True), "harness.py")
-        module = sys.modules["harness"] = types.ModuleType("harness")
-        exec(compile(source, "harness.py", "exec"), vars(module))
-        self._harness = module.Harness()
-        if not callable(getattr(self._harness, "solve", None)):
-            raise TypeError("Harness has no method solve(input, ctx)")
-        return hasattr(self._harness, "learn")
-
-    def _learn(self, order: dict[str, Any]) -> None:
-        _seed(order["seed"])
-        context = self._context(order, partial(self._host.ask, self._prints))
-        self._harness.learn([Example(**example) for example in order["examples"]], context)
-
-    def _solve(self, order: dict[str, Any], context: Context) -> str:
-        _seed(order["seed"])
-        answer = self._harness.solve(order["input"], context)
-        if not isinstance(answer, str):
-            raise TypeError(f"solve must return a string, not {type(answer).__name__}")
-        return answer
-
-    def _context(self, order: dict[str, Any], ask: Callable[[str, dict[str, Any]], Any]) -> Context:
-        if "window" not in order:  # An export of format 1 replays its orders as they were.
-            return Context(self._task, ask)
-        return Context(self._task, ask, order["window"])
-
-    def _fork(self, job: bytes, order: dict[str, Any]) -> None:
-        ours, theirs = (end.detach() for end in socket.socketpair())
-        writer, prints = _print_file(self._home)
-        self._forks[job] = (0, Pipe(ours, ours), prints)
-        pid = os.fork() or self._live(job, order, Pipe(theirs, theirs), writer)
-        self._forks[job] = (pid, *self._forks[job][1:])
-        os.close(theirs)
-        os.close(writer)
-        self._selector.register(ours, selectors.EVENT_READ, job)
-
-    def _live(self, job: bytes, order: dict[str, Any], pipe: Pipe, writer: int) -> NoReturn:
-        """The whole life of a fork."""
+    def _run_command(self, message: dict[str, Any], channel: JobChannel) -> None:
         try:
-            prints = os.dup(self._forks[job][2])
-            _print_to(writer)
-            faulthandler.enable(2)
-            faulthandler.register(signal.SIGTERM, 2, chain=True)
-            self._selector.close()
-            for descriptor in (self._host.incoming, self._host.outgoing, self._prints, self._stderr):
-                os.close(descriptor)
-            for _, other, other_prints in self._forks.values():
-                os.close(other.incoming)
-                os.close(other_prints)
-            os.setpgid(0, 0)
-            resource.setrlimit(resource.RLIMIT_FSIZE, (_FILE_BYTES, _FILE_BYTES))
-            folder = self._folder(job)
-            os.mkdir(folder)
-            os.chdir(folder)
-            os.environ.update(HOME=folder, TMPDIR=folder)
-            if "tempfile" in sys.modules:
-                vars(sys.modules["tempfile"])["tempdir"] = None
-            if self._narrow:
-                self._narrow(folder)
-            self._perform(partial(self._solve, order, self._context(order, partial(pipe.ask, prints))), pipe, prints)
+            value = self._runner.run(message, channel.call_host)
+        except BaseException as error:
+            channel.send(error=_format_without_our_frames(error))
+        else:
+            channel.send(value=value)
+
+    def _start_fork(self, job_id: bytes, message: dict[str, Any]) -> None:
+        worker_end, fork_end = (end.detach() for end in socket.socketpair())
+        prints = PrintCapture(self._scratch_folder)
+        pid = os.fork()
+        if pid == 0:
+            os.close(worker_end)
+            self._solve_and_exit(job_id, message, JobChannel(Pipe(fork_end, fork_end), prints))
+        os.close(fork_end)
+        os.close(prints.writer)
+        self._forks[job_id] = Fork(pid, Pipe(worker_end, worker_end), prints)
+        self._selector.register(worker_end, selectors.EVENT_READ, data=job_id)
+
+    def _solve_and_exit(self, job_id: bytes, message: dict[str, Any], channel: JobChannel) -> NoReturn:
+        """Run in a new fork: cut it off from the worker and the other forks, and solve its example."""
+        try:
+            channel.prints.capture_this_process()
+            _print_stack_on_death(2)
+            self._close_inherited_descriptors()
+            os.setpgid(0, 0)  # So that whatever it starts can be killed with it.
+            resource.setrlimit(resource.RLIMIT_FSIZE, (_MAX_FILE_BYTES, _MAX_FILE_BYTES))
+            folder = self._folder_of(job_id)
+            _move_into_new_folder(folder)
+            if self._confine_fork:
+                self._confine_fork(folder)
+            self._run_command(message, channel)
         except BaseException:
             traceback.print_exc()
         finally:
             os._exit(0)
 
-    def _folder(self, job: bytes) -> str:
-        return f"{self._home}/example-{job.decode()}"
+    def _close_inherited_descriptors(self) -> None:
+        self._selector.close()
+        for descriptor in (self._host.incoming, self._host.outgoing, self._prints.reader, self._host_stderr):
+            os.close(descriptor)
+        for other_fork in self._forks.values():
+            os.close(other_fork.pipe.incoming)
+            os.close(other_fork.prints.reader)
 
-    def _relay(self, job: bytes) -> None:
-        pipe = self._forks[job][1]
+    def _folder_of(self, job_id: bytes) -> str:
+        return f"{self._scratch_folder}/example-{job_id.decode()}"
+
+    def _pass_on_to_host(self, job_id: bytes) -> None:
+        pipe = self._forks[job_id].pipe
         try:
             lines = pipe.read()
         except (EOFError, ConnectionError):
-            return self._end(job, signal.SIGKILL)
-        if max(map(len, [pipe.unfinished, *lines])) > MESSAGE_BYTES:
-            return self._end(job, signal.SIGKILL, f"it sent a message of over {MESSAGE_BYTES >> 20} MB")
-        for line in lines:
-            self._host.write(job + b" " + line)
-        return None
-
-    def _end(self, job: bytes, how: int, why: str = "") -> None:
-        if job not in self._forks:
+            self._end_fork(job_id)
             return
-        pid, pipe, prints = self._forks.pop(job)
-        if how == signal.SIGTERM:  # It prints where it was, and dies.
-            os.kill(pid, how)
-            time.sleep(0.05)
+        if any(len(line) > wire.MESSAGE_BYTES for line in [pipe.unfinished_line, *lines]):
+            self._end_fork(job_id, reason=f"it sent a message of over {wire.MESSAGE_BYTES >> 20} MB")
+            return
+        for line in lines:
+            self._host.write(job_id + b" " + line)
+
+    def _end_fork(self, job_id: bytes, *, print_stack: bool = False, reason: str = "") -> None:
+        """Kill a fork and all that it started, tell the host, and clear up."""
+        fork = self._forks.pop(job_id, None)
+        if fork is None:
+            return
+        if print_stack:
+            os.kill(fork.pid, signal.SIGTERM)
+            time.sleep(_SECONDS_TO_PRINT_STACK)
         with suppress(OSError):
-            os.killpg(pid, signal.SIGKILL)
+            os.killpg(fork.pid, signal.SIGKILL)
         with suppress(OSError):
-            os.kill(pid, signal.SIGKILL)
-            why = why or f"its process ended with code {os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])}"
-        self._host.write(job + b" " + json.dumps({"ended": why, "printed": _printed(prints)}).encode())
-        self._selector.unregister(pipe.incoming)
-        os.close(pipe.incoming)
-        os.close(prints)
-        shutil.rmtree(self._folder(job), ignore_errors=True)
+            os.kill(fork.pid, signal.SIGKILL)
+            _, wait_status = os.waitpid(fork.pid, 0)
+            if not reason:
+                reason = f"its process ended with code {os.waitstatus_to_exitcode(wait_status)}"
+        last_message = {"ended": reason, "printed": fork.prints.read_new()}
+        self._host.write(job_id + b" " + json.dumps(last_message).encode())
+        self._selector.unregister(fork.pipe.incoming)
+        os.close(fork.pipe.incoming)
+        os.close(fork.prints.reader)
+        shutil.rmtree(self._folder_of(job_id), ignore_errors=True)
 
 
-def _print_file(folder: str) -> tuple[int, int]:
-    """A nameless file, as a descriptor to write and one to read. Unlike a pipe, it never blocks a print."""
-    path = os.path.join(folder, ".prints")
-    descriptors = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), os.open(path, os.O_RDONLY)
-    os.unlink(path)
-    return descriptors
+def _print_stack_on_death(descriptor: int) -> None:
+    """Have a crash, or SIGTERM, write where the process was. A timeout's message then shows the slow line."""
+    faulthandler.enable(descriptor)
+    faulthandler.register(signal.SIGTERM, descriptor, chain=True)
 
 
-def _print_to(writer: int) -> None:
-    os.dup2(writer, 1)
-    os.dup2(writer, 2)
-    os.close(writer)
+def _move_into_new_folder(folder: str) -> None:
+    """Make a folder this process's current, home and temporary folder."""
+    os.mkdir(folder)
+    os.chdir(folder)
+    os.environ.update(HOME=folder, TMPDIR=folder)
+    if "tempfile" in sys.modules:
+        vars(sys.modules["tempfile"])["tempdir"] = None  # It may have remembered the worker's folder.
 
 
-def _printed(prints: int) -> str:
-    size = os.fstat(prints).st_size - os.lseek(prints, 0, os.SEEK_CUR)
-    return os.read(prints, min(size, OUTPUT_BYTES + 1)).decode(errors="replace") if size > 0 else ""
+def _format_without_our_frames(error: BaseException) -> str:
+    report = traceback.TracebackException.from_exception(error)
+    our_files = (__file__, harness_runner.__file__, wire.__file__)
+    report.stack[:] = [frame for frame in report.stack if frame.filename not in our_files]
+    return "".join(report.format()).strip()
 
 
-def _plain(value: Any) -> Any:
-    return (
-        value.tolist()
-        if hasattr(value, "tolist")
-        else sorted(value, key=repr)
-        if isinstance(value, set)
-        else repr(value)
-    )
+def _as_json(value: Any) -> Any:
+    """Convert a value that a harness logs or sends, and that JSON has no form for."""
+    if hasattr(value, "tolist"):  # A NumPy array or number.
+        return value.tolist()
+    if isinstance(value, set):
+        return sorted(value, key=repr)
+    return repr(value)
 
 
-def _seed(seed: int) -> None:
-    random.seed(seed)
-    # Generators that are made with no seed would take one from the system.
-    random.Random.seed = lambda self, a=None, version=2: _SEED(self, random.random() if a is None else a, version)  # type: ignore[method-assign]
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed(seed)
-        vars(sys.modules["numpy.random.bit_generator"])["randbits"] = random.getrandbits
-
-
-if __name__ == "__main__":
-    narrow = None
+def main() -> NoReturn:
+    confine_fork = None
     if sys.argv[1] == "confined":
         from metaharness.sandbox import kernel
 
-        narrow = kernel.narrowing()
+        confine_fork = kernel.narrowing()
     with suppress(EOFError, BrokenPipeError):
-        Worker(narrow).serve()
+        Worker(confine_fork).serve()
     os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""Writes an export: the harness, its learning, the settings and a card."""
+"""Writes an export, and reads its manifest, `export.json`."""
 
 import json
 import shlex
@@ -8,17 +8,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from metaharness.config.setup import Setup
+from metaharness.config.experiment import Experiment
 from metaharness.errors import UserError
-from metaharness.export.tape import Tape
+from metaharness.export.learning import Recording
 from metaharness.report.history import percent
+from metaharness.runs.folder import check_free
+from metaharness.runs.history import History
 from metaharness.runs.records import Candidate
-from metaharness.runs.run import Run
 from metaharness.storage import json_line
 from metaharness.tasks.terminal.task import Terminal
 
 FORMAT = 2
-_AGENT = """from pathlib import Path
+_HARBOR_AGENT = """from pathlib import Path
 
 from metaharness.export.harbor import ExportedAgent
 
@@ -28,91 +29,128 @@ class Agent(ExportedAgent):
 """
 
 
-def read(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """Return an export's `export.json`, or raise `UserError` if there is none or it is of a later format."""
     try:
-        facts: dict[str, Any] = json.loads((folder / "export.json").read_bytes())
-        newer = facts["format"] > FORMAT
+        manifest: dict[str, Any] = json.loads((folder / "export.json").read_bytes())
+        is_newer = manifest["format"] > FORMAT
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise UserError(f"{folder} is not an export: give a folder that `metaharness export` wrote.") from error
-    if newer:
-        raise UserError(f"{folder} was written by a newer metaharness (format {facts['format']}): upgrade to open it.")
-    return facts
+    if is_newer:
+        raise UserError(
+            f"{folder} was written by a newer metaharness (format {manifest['format']}): upgrade to open it."
+        )
+    return manifest
 
 
-def check_free(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{folder} is in use: give to= a new or empty folder.")
-
-
-def write(run: Run, candidate: Candidate, setup: Setup, tapes: Mapping[str, Tape], folder: Path) -> str:
-    """Returns how to use it."""
+def write_export(
+    run: History, candidate: Candidate, experiment: Experiment, recordings: Mapping[str, Recording], folder: Path
+) -> str:
+    """Write a candidate, and its learning on each data set, to a new folder. Return the lines that use the export."""
     check_free(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
-    usage = _usage(setup, str(folder))
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+    test_figures = _test_figures(run, candidate)
+    manifest = {
+        "format": FORMAT,
+        "candidate": candidate.to_json(),
+        "test": test_figures,
+        "settings": _portable_settings(experiment),
+        "datasets": [
+            {"name": dataset.name, "instruction": dataset.instruction, "labels": dataset.labels}
+            for dataset in experiment.data.sampled
+        ],
+        "tools": experiment.task.identity.get("tools", []),
+    }
+    card = _card(candidate, test_figures, experiment.model.settings.name, _usage(experiment, "."))
+
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:  # So that no half-written export is ever seen.
         draft = Path(scratch, "export")
-        draft.mkdir()
-        _fill(draft, run, candidate, setup)
-        (draft / "learning.json").write_bytes(json_line(tapes))
-        if isinstance(setup.task, Terminal):
-            (draft / "exported_agent.py").write_text(_AGENT, "utf-8")
-        (draft / "README.md").write_text(_card(candidate, _tested(run, candidate), setup, _usage(setup, ".")), "utf-8")
+        run.files[candidate.id].write_to(draft)
+        (draft / "export.json").write_bytes(json_line(manifest, indent=1))
+        (draft / "learning.json").write_bytes(json_line(recordings))
+        (draft / "README.md").write_text(card, "utf-8")
+        if isinstance(experiment.task, Terminal):
+            (draft / "exported_agent.py").write_text(_HARBOR_AGENT, "utf-8")
         draft.replace(folder)
-    return usage
+    return _usage(experiment, str(folder))
 
 
-def _usage(setup: Setup, folder: str) -> str:
-    if isinstance(setup.task, Terminal):
-        return f"PYTHONPATH={shlex.quote(folder)} harbor run -d terminal-bench@2.0 -a exported_agent:Agent"
-    several, tools = len(setup.datasets) > 1, bool(setup.task.identity.get("tools"))
-    name = setup.datasets[0].name
-    call = f"{folder!r}{f', dataset={name!r}' * several}{', tools=task.tools' * tools}"
-    words = f"{f' dataset={name}' * several}{' task.path=task.py' * tools}"
-    return f"metaharness.load({call}).solve(text)\nmetaharness predict {shlex.quote(folder)} FILE{words}"
+def _portable_settings(experiment: Experiment) -> dict[str, Any]:
+    """Return the run's settings, without those that belong to the search or to this machine."""
+    values = experiment.values_to_store()
+    task = {name: None if name in ("judge", "path") else value for name, value in values["task"].items()}
+    return values | {
+        "run": None,
+        "seeds": [],
+        "proposer": {},
+        "data": {"sets": {}, "sample": None},
+        "experience": {"runs": [], "notes": []},
+        "executor": {"_kind_": "executor.local"},
+        "sandbox": {"_kind_": "sandbox.auto"},
+        "budget": values["budget"] | {"usd": "auto", "tokens": None, "hours": None},
+        "task": task,
+    }
 
 
-def _fill(folder: Path, run: Run, candidate: Candidate, setup: Setup) -> None:
-    unused: dict[str, Any] = {"data": {"sets": {}, "sample": None}, "proposer": {}, "seeds": [], "run": None}
-    settings: dict[str, Any] = setup.stored_settings | unused | {"experience": {"runs": [], "notes": []}}
-    settings |= {"executor": {"_kind_": "executor.local"}}
-    settings |= {"sandbox": {"_kind_": "sandbox.auto"}}  # It may run on another machine.
-    settings["budget"] = settings["budget"] | {"usd": "auto", "tokens": None, "hours": None}  # Those were the search's.
-    settings["task"] = {name: None if name in ("judge", "path") else each for name, each in settings["task"].items()}
-    datasets = [{"name": each.name, "instruction": each.instruction, "labels": each.labels} for each in setup.datasets]
-    facts = {"format": FORMAT, "candidate": candidate.to_json(), "test": _tested(run, candidate), "settings": settings}
-    facts |= {"datasets": datasets, "tools": setup.task.identity.get("tools", [])}
-    (folder / "export.json").write_bytes(json_line(facts, indent=1))
-    (folder / "harness.py").write_text(run.sources[candidate.id], "utf-8")
-
-
-def _tested(run: Run, candidate: Candidate) -> dict[str, Any] | None:
-    report = run.test_report() or {"candidates": []}
-    for each in report["candidates"]:
-        if each["id"] == candidate.id:
-            verdict = (
-                ("baseline", "gain", "interval", "verdict")
-                if report["winner_id"] == candidate.id != report["baseline_id"]
-                else ()
-            )
-            return {name: each[name] for name in ("score", "examples")} | {n: report[n] for n in ("held_out", *verdict)}
+def _test_figures(run: History, candidate: Candidate) -> dict[str, Any] | None:
+    """Return what the run's held-out test found of a candidate, or None if it was not tested."""
+    report = run.test_report()
+    if report is None:
+        return None
+    for tested in report["candidates"]:
+        if tested["id"] != candidate.id:
+            continue
+        figures = {"score": tested["score"], "examples": tested["examples"], "held_out": report["held_out"]}
+        if candidate.id == report["winner_id"] and candidate.id != report["baseline_id"]:
+            figures |= {name: report[name] for name in ("baseline", "gain", "interval", "verdict")}
+        return figures
     return None
 
 
-def _card(candidate: Candidate, tested: dict[str, Any] | None, setup: Setup, usage: str) -> str:
-    result, lines = candidate.result, [f"- Model: `{setup.model.settings.name}`. Written by: {candidate.origin}."]
-    if result:
-        context = f"{result.context_tokens:,.0f} context tokens each"
-        lines.append(f"- Search score: {percent(result.score)} on {result.examples} examples, with {context}.")
-    if tested:
-        kind = "Held-out score" if tested["held_out"] else "Score on the search's own tasks, not held out"
-        lines.append(f"- {kind}: {percent(tested['score'])} on {tested['examples']} examples.")
-    else:
-        lines.append("- Held-out score: none. It has not been tested, and a search score flatters.")
-    if tested and "verdict" in tested:
-        gain, low, high = (f"{100 * value:+.1f}" for value in (tested["gain"], *tested["interval"]))
-        lines.append(f"- Against {tested['baseline']}: {gain} points ({low} to {high}). Verdict: {tested['verdict']}.")
-    lines += [f"- Flagged: it {flag}." for flag in candidate.flags]
-    quoted = [textwrap.indent(text, "    ") for text in (candidate.hypothesis or "No hypothesis.", usage)]
-    return "\n".join(
-        [f"# {candidate.name}", "", *lines, "", "Its hypothesis:", "", quoted[0], "", "To use it:", "", quoted[1], ""]
-    )
+def _usage(experiment: Experiment, folder: str) -> str:
+    if isinstance(experiment.task, Terminal):
+        return f"PYTHONPATH={shlex.quote(folder)} harbor run -d terminal-bench@2.0 -a exported_agent:Agent"
+    python_arguments = repr(folder)
+    command = f"metaharness predict {shlex.quote(folder)} FILE"
+    datasets = experiment.data.sampled
+    if len(datasets) > 1:
+        python_arguments += f", dataset={datasets[0].name!r}"
+        command += f" dataset={datasets[0].name}"
+    if experiment.task.identity.get("tools"):
+        python_arguments += ", tools=task.tools"
+        command += " task.path=task.py"
+    return f"metaharness.load({python_arguments}).solve(text)\n{command}"
+
+
+def _card(candidate: Candidate, test_figures: Mapping[str, Any] | None, model_name: str, usage: str) -> str:
+    """Return the export's README.md."""
+    facts = [f"Model: `{model_name}`. Written by: {candidate.origin}."]
+    if candidate.result:
+        result = candidate.result
+        facts.append(
+            f"Search score: {percent(result.score)} on {result.examples} examples, "
+            f"with {result.context_tokens:,.0f} context tokens each."
+        )
+    facts += _describe_test(test_figures)
+    facts += [f"Flagged: it {flag}." for flag in candidate.flags]
+    paragraphs = [
+        f"# {candidate.name}",
+        "\n".join(f"- {fact}" for fact in facts),
+        "Its hypothesis:",
+        textwrap.indent(candidate.hypothesis or "No hypothesis.", "    "),  # As a code block, so that it stays text.
+        "To use it:",
+        textwrap.indent(usage, "    "),
+    ]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _describe_test(figures: Mapping[str, Any] | None) -> list[str]:
+    if figures is None:
+        return ["Held-out score: none. It has not been tested, and a search score flatters."]
+    kind = "Held-out score" if figures["held_out"] else "Score on the search's own tasks, not held out"
+    facts = [f"{kind}: {percent(figures['score'])} on {figures['examples']} examples."]
+    if "verdict" in figures:
+        low, high = figures["interval"]
+        gain = f"{100 * figures['gain']:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
+        facts.append(f"Against {figures['baseline']}: {gain}. Verdict: {figures['verdict']}.")
+    return facts

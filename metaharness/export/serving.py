@@ -1,93 +1,120 @@
-"""An exported harness at work on inputs that have no target. It is confined as it was in the search."""
+"""Runs an exported harness on inputs that have no target. It is confined as it was in the search."""
 
 import asyncio
 import json
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from metaharness.config.bench import check_confinement, open_bench
-from metaharness.data.dataset import Item
+from metaharness.config.evaluator import open_evaluator
+from metaharness.config.loading import Config
+from metaharness.data.dataset import Dataset, Item
 from metaharness.errors import HarnessError, UserError
-from metaharness.evaluation.connection import Connection
-from metaharness.evaluation.session import Session, worker_on
-from metaharness.export import tape
-from metaharness.export.folder import read
-from metaharness.export.stored import setup_of
-from metaharness.export.ungraded import Ungraded
+from metaharness.evaluation.evaluator import Evaluator
+from metaharness.evaluation.session import Session
+from metaharness.export import learning
+from metaharness.export.folder import read_manifest
+from metaharness.export.stored import export_experiment
+from metaharness.export.ungraded import UngradedTask
 from metaharness.reporter import Reporter
+from metaharness.runs.harness_files import HarnessFiles
 from metaharness.storage import digest
 from metaharness.tasks.base import Attempt, Resources, Service, Task
 from metaharness.tasks.custom import definition
 from metaharness.tasks.custom.task import Custom
 from metaharness.tasks.terminal.task import Terminal
 
-Solve = Callable[[str], Awaitable[str]]
+
+class ExportServer:
+    """Answers inputs with a harness that has learned. If its worker dies, as for lack of memory, it starts another."""
+
+    def __init__(
+        self, evaluator: Evaluator, dataset: Dataset, files: HarnessFiles, recording: learning.Recording
+    ) -> None:
+        self.concurrency = evaluator.workers.slots.size  # How many inputs it works on at once.
+        self._evaluator = evaluator
+        self._dataset = dataset
+        self._files = files
+        self._recording = recording
+        self._started_workers = AsyncExitStack()
+        self._restarting = asyncio.Lock()
+
+    async def start_worker(self) -> None:
+        evaluator = self._evaluator
+        node = evaluator.workers.nodes[0]
+        worker = await self._started_workers.enter_async_context(evaluator.workers.start(node, evaluator.limits.memory_mb))
+        await learning.replay(self._recording, self._files, worker, evaluator.limits.learn_seconds)
+        self._worker = worker
+        self._session = Session(evaluator, self._dataset, worker, node)
+
+    async def solve(self, text: str) -> str:
+        """Return the harness's answer, or raise `HarnessError`."""
+        async with self._evaluator.workers.slots.take():
+            async with self._restarting:
+                if not await self._worker.is_alive():
+                    await self.start_worker()
+            trial = await self._session.solve("serve", Item(digest(text), text, ""))
+        if trial.failure:
+            raise HarnessError(str(trial.failure))
+        return trial.example.prediction or ""
+
+    async def aclose(self) -> None:
+        await self._started_workers.aclose()
 
 
-class _Services(Ungraded):
-    """A task's services, without its grader."""
+@asynccontextmanager
+async def serve_export(
+    folder: Path, config: Config, dataset_name: str | None, tools: Mapping[str, Callable[..., Any]], reporter: Reporter
+) -> AsyncIterator[ExportServer]:
+    """Start an export. `dataset_name` says what it should have learned from, if its search had several data sets."""
+    experiment = export_experiment(folder, config)
+    if isinstance(experiment.task, Terminal):
+        raise UserError(f"{folder} is a terminal agent, which needs a container: its README.md has the command.")
+    missing_tools = sorted(set(read_manifest(folder)["tools"]) - tools.keys())
+    if missing_tools:
+        raise UserError(
+            f"This harness needs the tools {', '.join(missing_tools)}: give load tools=, or predict task.path=."
+        )
+    if isinstance(experiment.task, Custom):
+        experiment.task.defined = definition.Task(tools=tools)
+    dataset = _choose_dataset(experiment.data.sampled, dataset_name, folder)
+    try:
+        files = HarnessFiles.read_from(folder)
+        recording = json.loads((folder / "learning.json").read_bytes())[dataset.name]
+    except (OSError, ValueError) as error:
+        raise UserError(f"{folder} is damaged ({error}): export it again.") from error
+
+    experiment = replace(experiment, task=_ServicesOnly(experiment.task))
+    experiment.check_may_run(["file"], reporter)  # Anyone could have written the folder, whatever origin it claims.
+    with tempfile.TemporaryDirectory() as scratch:
+        async with (
+            open_evaluator(experiment, Path(scratch), "serve", reporter) as evaluator,
+            aclosing(ExportServer(evaluator, dataset, files, recording)) as server,
+        ):
+            await server.start_worker()
+            async with evaluator.gateway.finishing_calls_in_flight():
+                yield server
+
+
+def _choose_dataset(datasets: Sequence[Dataset], name: str | None, folder: Path) -> Dataset:
+    matching = [dataset for dataset in datasets if name in (None, dataset.name)]
+    if len(matching) != 1:
+        names = [dataset.name for dataset in datasets]
+        raise UserError(f"Name what {folder} learned from: set dataset= to one of {names}.")
+    return matching[0]
+
+
+class _ServicesOnly(UngradedTask):
+    """Has another task's services, such as its corpus or its tools, but not its grader."""
 
     def __init__(self, task: Task) -> None:
         self._task = task
 
-    def open(self, resources: Resources) -> Any:
+    def open(self, resources: Resources) -> AbstractAsyncContextManager[None]:
         return self._task.open(resources)
 
     def services(self, attempt: Attempt) -> Mapping[str, Service]:
         return self._task.services(attempt)
-
-
-@asynccontextmanager
-async def serving(
-    folder: Path,
-    name: str | None,
-    tools: Mapping[str, Callable[..., Any]],
-    overrides: Sequence[str],
-    reporter: Reporter,
-) -> AsyncIterator[tuple[Solve, int]]:
-    """Yields what answers an input, and how many inputs it takes at once. `name` picks among several data sets."""
-    facts, setup = read(folder), setup_of(folder, overrides)
-    if isinstance(setup.task, Terminal):
-        raise UserError(f"{folder} is a terminal agent, which needs a container: its README.md has the command.")
-    if lacking := sorted(set(facts["tools"]) - tools.keys()):
-        raise UserError(f"This harness needs the tools {', '.join(lacking)}: give load tools=, or predict task.path=.")
-    if isinstance(setup.task, Custom):
-        setup.task.defined = definition.Task(tools=tools)
-    chosen = [each for each in setup.datasets if name in (None, each.name)]
-    if len(chosen) != 1:
-        raise UserError(f"Name what {folder} learned from: set dataset= to one of {[d.name for d in setup.datasets]}.")
-    try:
-        source, steps = (folder / "harness.py").read_text("utf-8"), json.loads((folder / "learning.json").read_bytes())
-    except (OSError, ValueError) as error:
-        raise UserError(f"{folder} is damaged ({error}): export it again.") from error
-    setup.task = _Services(setup.task)
-    check_confinement(setup, ["file"], reporter)  # The folder's own word on who wrote it is not taken.
-    with tempfile.TemporaryDirectory() as scratch:
-        async with (
-            open_bench(setup, Path(scratch), "serve", reporter) as bench,
-            AsyncExitStack() as workers,
-        ):
-
-            async def start() -> tuple[Connection, Session]:
-                worker = await workers.enter_async_context(worker_on(bench.nodes[0], bench))
-                await tape.play(steps[chosen[0].name], source, worker, bench.limits.learn_seconds)
-                return worker, Session(bench, chosen[0], worker, bench.nodes[0], None)
-
-            (worker, session), restarting = await start(), asyncio.Lock()
-
-            async def solve(text: str) -> str:
-                nonlocal worker, session
-                async with bench.turns.take(0):
-                    async with restarting:
-                        if not await worker.is_alive():  # As when the machine ran out of memory.
-                            worker, session = await start()
-                    attempt = await session.solve("serve", Item(digest(text), text, ""), 1)
-                if attempt.failure:
-                    raise HarnessError(str(attempt.failure))
-                return attempt.example.prediction or ""
-
-            async with bench.gateway.finishing_calls_in_flight():
-                yield solve, bench.turns.size

@@ -1,42 +1,57 @@
-"""An export, as the set-up that runs it."""
+"""Reads back the settings that an export stores, with the user's overrides on top."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from metaharness.config import kinds
-from metaharness.config.compose import Config, changed, compose
-from metaharness.config.overrides import parts
-from metaharness.config.setup import Setup
+from metaharness.config.compose import Values, apply_to_group, compose
+from metaharness.config.data import RunData
+from metaharness.config.experiment import Experiment
+from metaharness.config.loading import Config
+from metaharness.config.overrides import Overrides, is_inside
 from metaharness.data.dataset import Dataset
 from metaharness.errors import UserError
-from metaharness.export.folder import read
+from metaharness.export.folder import read_manifest
 
-_SAMPLING = ("max_tokens", "temperature", "cache_prompts")
-
-
-def setup_of(folder: Path, overrides: Sequence[str] = ()) -> Setup:
-    """Settings that later releases add take their defaults. Another model samples as the first did, if it can."""
-    facts = read(folder)
-    given = {parts(each)[1]: each for each in overrides}
-    if odd := [key for key in given if not key.startswith(("model", "embedder", "budget", "sandbox"))]:
-        raise UserError(f"{odd[0]} does not apply to an export: only model, embedder, budget and sandbox do.")
-    settings = _merged(compose([]).settings, kinds.from_stored(facts["settings"]))
-    for group in ("model", "embedder", "sandbox", "budget"):
-        own = [each for key, each in given.items() if key.partition(".")[0] == group]
-        if group in given:
-            kept = {name: settings[group][name] for name in _SAMPLING if group == "model" and name in settings[group]}
-            kept = {name: value for name, value in kept.items() if f"model.{name}" not in given}
-            settings[group] = compose(own).settings[group] | kept
-        else:
-            settings[group] = changed(settings[group], group, own)
-    if "model.name" in given and "model.precision" not in given and "precision" in settings["model"]:
-        settings["model"]["precision"] = "auto"  # The stored one was worked out for the stored model.
-    setup = Setup(Config(list(overrides), settings))
-    setup.whole_datasets = setup.datasets = [Dataset(splits={}, **each) for each in facts["datasets"]]
-    return setup
+_CHANGEABLE_GROUPS = ("model", "embedder", "sandbox", "budget")
+_SAMPLING_SETTINGS = ("max_tokens", "temperature", "cache_prompts")
 
 
-def _merged(defaults: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
-    plain = [name for name, value in defaults.items() if isinstance(value, dict) and "_target_" not in value]
-    return defaults | stored | {name: defaults[name] | stored.get(name, {}) for name in plain if name != "proposer"}
+def export_config(folder: Path, given: Overrides) -> Config:
+    """Return an export's settings. One that a later release has added takes its default."""
+    stored = kinds.from_stored(read_manifest(folder)["settings"])
+    for key in given.keys:
+        if key not in _CHANGEABLE_GROUPS and not is_inside(key, *_CHANGEABLE_GROUPS):
+            raise UserError(f"{key} does not apply to an export: only model, embedder, budget and sandbox do.")
+    values = _with_defaults(stored, compose(Overrides()))
+    for group in _CHANGEABLE_GROUPS:
+        values[group] = _overridden_group(group, values[group], given)
+    if "model.name" in given and "model.precision" not in given and "precision" in values["model"]:
+        values["model"]["precision"] = "auto"  # The stored precision was worked out for the stored model.
+    return Config.from_values(values, given)
+
+
+def export_experiment(folder: Path, config: Config) -> Experiment:
+    """Build an export's experiment. Its data sets have their instructions and labels, but no examples."""
+    datasets = [Dataset(splits={}, **fields) for fields in read_manifest(folder)["datasets"]]
+    return Experiment.build(config, RunData(whole=datasets, prepared=datasets, sampled=datasets))
+
+
+def _overridden_group(group: str, stored: Values, given: Overrides) -> Values:
+    overrides = given.where(lambda key: key == group or is_inside(key, group))
+    if group not in given:
+        return apply_to_group(stored, group, overrides)
+    values: Values = compose(overrides)[group]
+    if group == "model":  # Another model samples as the stored one did, unless the user says otherwise.
+        for name in _SAMPLING_SETTINGS:
+            if name in stored and f"model.{name}" not in given:
+                values[name] = stored[name]
+    return values
+
+
+def _with_defaults(stored: Values, defaults: Values) -> Values:
+    """Fill in the settings that an export lacks. The arguments of a `_target_` are left to the defaults in its code."""
+    values = defaults | stored
+    for name, default in defaults.items():
+        if isinstance(default, dict) and "_target_" not in default:
+            values[name] = default | stored.get(name, {})
+    return values

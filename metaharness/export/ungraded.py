@@ -8,22 +8,14 @@ from metaharness.grading.grade import Grade
 from metaharness.tasks.base import Attempt, Episode, Service, Task
 
 
-class Ungraded(Task):
-    skill = ""
-
-    def prepare(self, dataset: Dataset) -> Dataset:
-        return dataset
-
-    def seed(self, name: str) -> str:
-        raise LookupError(name)
-
-    def in_episode(self, attempt: Attempt) -> Mapping[str, Service]:
-        """What only `solve` may ask for."""
+class UngradedTask(Task):
+    def episode_services(self, attempt: Attempt) -> Mapping[str, Service]:
+        """Return the services that only `solve` may call."""
         return {}
 
     @asynccontextmanager
     async def episode(self, dataset: Dataset, item: Item, attempt: Attempt) -> AsyncIterator[Episode]:
-        async def ungraded(answer: str) -> Grade:
+        async def grade_nothing(answer: str) -> Grade:
             return Grade(0)
 
-        yield Episode(ungraded, self.in_episode(attempt))
+        yield Episode(grade_nothing, self.episode_services(attempt))

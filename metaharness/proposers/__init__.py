@@ -1,1 +1,1 @@
-"""Whatever reads experience and writes new harnesses."""
+"""Proposers read the experience of a search, and write new harnesses."""

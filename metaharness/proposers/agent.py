@@ -1,4 +1,4 @@
-"""Our own agent: a small tool loop, on any model that calls tools."""
+"""`proposer=agent`: a small coding agent of our own, which works with any model that can call tools."""
 
 import json
 from collections.abc import Sequence
@@ -11,52 +11,73 @@ from metaharness.errors import Rejected
 from metaharness.models.base import Provider
 from metaharness.models.gateway import is_too_long
 from metaharness.proposers import tools
-from metaharness.proposers.base import Brief, supervised
+from metaharness.proposers.base import Proposer, supervised
+from metaharness.proposers.workspace import Workspace
 
 _GO_ON = "outbox/ holds no .py file yet. Go on, with the tools."
 _CUT_OFF = "Your reply was cut off. Go on, in smaller steps."
-_IDLE_REPLIES = 3
+_MAX_REPLIES_WITHOUT_TOOLS = 3  # In a row. The turn then ends.
+_WARNING_STEPS = 10  # The agent is warned when this many steps are left.
 _LOG_CHARACTERS = 6000
+_LONG_OUTPUT_CHARACTERS = 2000
 
 Message = dict[str, Any]
 
 
 @dataclass
 class Conversation:
-    """When the window is full the older half of the steps goes, and a log of them stays."""
+    """The agent's messages. When they no longer fit the window, older steps are replaced by a short log of them."""
 
     skill: str
-    steps: list[list[Message]] = field(default_factory=list)  # Each is a reply and what answered it.
+    steps: list[list[Message]] = field(default_factory=list)  # Each is a reply, and the messages that answered it.
     log: str = ""
 
     @property
     def messages(self) -> list[Message]:
-        log = f"\n\nYour earlier steps no longer fit. Files that you wrote remain. In short:\n{self.log}"
-        opening = [{"role": "system", "content": self.skill}]
-        opening += [{"role": "user", "content": "Begin. SKILL.md is above." + log * bool(self.log)}]
-        return [*opening, *(message for step in self.steps for message in step)]
+        opening = "Begin. SKILL.md is above."
+        if self.log:
+            opening += f"\n\nYour earlier steps no longer fit. Files that you wrote remain. In short:\n{self.log}"
+        messages = [{"role": "system", "content": self.skill}, {"role": "user", "content": opening}]
+        for step in self.steps:
+            messages += step
+        return messages
 
     def shorten(self) -> bool:
-        """Whether anything could go."""
+        """Make the conversation about half as long. Return False if there is nothing left to remove."""
         if not self.steps:
-            self.log, had = self.log[len(self.log) // 2 + 1 :], bool(self.log)
-            return had
-        last = [message for message in self.steps[-1] if message["role"] == "tool" and len(message["content"]) > 2000]
-        if len(self.steps) == 1 and last:
-            for message in last:
-                message["content"] = message["content"][: len(message["content"]) // 2] + "\n[cut to fit the window]"
-            return True
-        half = max(1, len(self.steps) // 2)
-        for reply, *_ in self.steps[:half]:
-            calls = [json.dumps(call.get("function"), ensure_ascii=False)[:200] for call in reply.get("tool_calls", ())]
-            self.log += "\n".join(filter(None, [reply["content"][:1000], *calls])) + "\n"
-        self.steps, self.log = self.steps[half:], self.log[-_LOG_CHARACTERS:]
+            if not self.log:
+                return False
+            self.log = self.log[len(self.log) // 2 + 1 :]
+        elif len(self.steps) > 1 or not self._cut_long_outputs(self.steps[0]):
+            self._log_older_steps()
         return True
 
+    def _cut_long_outputs(self, step: list[Message]) -> bool:
+        """Halve each long output of a tool in a step. Return whether there was one."""
+        long_outputs = [
+            message
+            for message in step
+            if message["role"] == "tool" and len(message["content"]) > _LONG_OUTPUT_CHARACTERS
+        ]
+        for message in long_outputs:
+            message["content"] = message["content"][: len(message["content"]) // 2] + "\n[cut to fit the window]"
+        return bool(long_outputs)
 
-class Agent:
+    def _log_older_steps(self) -> None:
+        count = max(1, len(self.steps) // 2)
+        for reply, *_answers in self.steps[:count]:
+            lines = [reply["content"][:1000]] if reply["content"] else []
+            for call in reply.get("tool_calls", ()):
+                lines.append(json.dumps(call.get("function"), ensure_ascii=False)[:200])
+            self.log += "\n".join(lines) + "\n"
+        self.steps = self.steps[count:]
+        self.log = self.log[-_LOG_CHARACTERS:]
+
+
+class Agent(Proposer):
     name = "agent"
     is_agent = True
+    model: Provider
 
     def __init__(self, model: Provider, steps: int, timeout: float) -> None:
         self.model = model
@@ -64,55 +85,64 @@ class Agent:
 
     @validate_call
     def _configure(self, steps: PositiveInt, timeout: PositiveFloat) -> None:
-        self._steps, self._timeout = steps, timeout
+        self._max_steps = steps
+        self._timeout = timeout
 
     def check(self, sources: Sequence[str]) -> None:
-        self.model.endpoint()  # The local model, which has no tools, has none.
+        self.model.endpoint()  # Raises `UserError` for the local model, which cannot call tools.
 
-    async def propose(self, brief: Brief) -> str:
-        if brief.repair:
-            self._talk.steps.append([{"role": "user", "content": brief.prompt}])
+    async def propose(self, workspace: Workspace) -> str:
+        if workspace.repair:
+            self._conversation.steps.append([{"role": "user", "content": workspace.prompt}])
         else:
-            self._talk: Conversation = Conversation((brief.folder / "SKILL.md").read_text("utf-8"))
-            brief.note_reads("SKILL.md")
-        brief.transcript.add("prompt", text=brief.prompt)
-        return await supervised(self._work(brief, self._talk), None, self._timeout)
+            self._conversation: Conversation = Conversation((workspace.folder / "SKILL.md").read_text("utf-8"))
+            workspace.note_reads("SKILL.md")
+        workspace.transcript.add("prompt", text=workspace.prompt)
+        return await supervised(self._work(workspace, self._conversation), None, self._timeout)
 
-    async def _work(self, brief: Brief, talk: Conversation) -> str:
-        assert brief.gateway
-        gateway, idle = brief.gateway.paid_by(brief.payer), 0
-        for left in reversed(range(self._steps)):
+    async def _work(self, workspace: Workspace, conversation: Conversation) -> str:
+        assert workspace.gateway
+        gateway = workspace.gateway.paid_by(workspace.payer)
+        replies_without_tools = 0
+        for steps_left in reversed(range(self._max_steps)):
             try:
-                reply = await gateway.sample({"messages": talk.messages, "tools": tools.TOOLS})
+                reply = await gateway.sample({"messages": conversation.messages, "tools": tools.TOOLS})
             except Rejected as error:
-                if not (is_too_long(error) and talk.shorten()):
-                    return f"the proposer's model refused a call: {error}"
-                brief.transcript.add("shortened", steps_kept=len(talk.steps))
+                if is_too_long(error) and conversation.shorten():
+                    workspace.transcript.add("shortened", steps_kept=len(conversation.steps))
+                    continue
+                return f"the proposer's model refused a call: {error}"
+            workspace.transcript.add("reply", text=reply.text, reasoning=reply.reasoning, tool_calls=reply.tool_calls)
+            # vLLM does not refuse a prompt that nearly fills the window. It ends the reply early.
+            reached_end_of_window = reply.truncated and reply.completion_tokens < self.model.settings.max_tokens
+            if reached_end_of_window and conversation.shorten():
                 continue
-            brief.transcript.add("reply", text=reply.text, reasoning=reply.reasoning, tool_calls=reply.tool_calls)
-            if reply.truncated and reply.completion_tokens < self.model.settings.max_tokens and talk.shorten():
-                continue  # vLLM ends a reply early where the window ends.
-            answers = [await _answer(call, brief) for call in reply.tool_calls]
-            idle = 0 if answers else idle + 1
-            done = not answers and not reply.truncated and any(brief.outbox.glob("*.py"))
-            if not answers and not done:
-                answers = [{"role": "user", "content": _CUT_OFF if reply.truncated else _GO_ON}]
-            elif left == 10 and not done:
-                answers.append({"role": "user", "content": "You have 10 steps left. Write your candidates now."})
-            talk.steps.append([_sendable(reply.message), *answers])
-            if done or idle == _IDLE_REPLIES:
+
+            is_done = False
+            if reply.tool_calls:
+                replies_without_tools = 0
+                answers = [await _run_tool(call, workspace) for call in reply.tool_calls]
+                if steps_left == _WARNING_STEPS:
+                    warning = f"You have {steps_left} steps left. Write your candidates now."
+                    answers.append({"role": "user", "content": warning})
+            else:
+                replies_without_tools += 1
+                is_done = not reply.truncated and any(workspace.outbox.glob("*.py"))
+                answers = [] if is_done else [{"role": "user", "content": _CUT_OFF if reply.truncated else _GO_ON}]
+            conversation.steps.append([_with_valid_arguments(reply.message), *answers])
+            if is_done or replies_without_tools == _MAX_REPLIES_WITHOUT_TOOLS:
                 return ""
-        return f"stopped at proposer.steps={self._steps}"
+        return f"stopped at proposer.steps={self._max_steps}"
 
 
-async def _answer(call: dict[str, Any], brief: Brief) -> Message:
-    result = await tools.use(call, brief)
-    brief.transcript.add("tool", text=result)
-    return {"role": "tool", "tool_call_id": call.get("id", ""), "content": result}
+async def _run_tool(call: dict[str, Any], workspace: Workspace) -> Message:
+    output = await tools.run(call, workspace)
+    workspace.transcript.add("tool", text=output)
+    return {"role": "tool", "tool_call_id": call.get("id", ""), "content": output}
 
 
-def _sendable(message: Message) -> Message:
-    """Servers refuse a history in which a call's arguments are not JSON."""
+def _with_valid_arguments(message: Message) -> Message:
+    """Replace any tool call whose arguments are not JSON, since servers refuse a conversation that holds one."""
     for call in message.get("tool_calls", ()):
         try:
             json.loads(call["function"]["arguments"])

@@ -1,4 +1,4 @@
-"""OpenAI's Codex, confined, with the gateway as its only way out."""
+"""`proposer=codex`: OpenAI's Codex. It runs in the sandbox, and can reach nothing but the gateway."""
 
 import json
 from collections.abc import Sequence
@@ -10,12 +10,14 @@ from pydantic import PositiveFloat, validate_call
 from metaharness.errors import UserError, require_extra
 from metaharness.models.base import Provider
 from metaharness.models.relay import Relay
-from metaharness.proposers.base import Brief, supervised
+from metaharness.proposers.base import Proposer, supervised
+from metaharness.proposers.workspace import Workspace
 
 
-class Codex:
+class Codex(Proposer):
     name = "codex"
     is_agent = True
+    model: Provider
 
     def __init__(self, model: Provider, effort: str | None, timeout: float) -> None:
         self.model = model
@@ -23,59 +25,73 @@ class Codex:
 
     @validate_call
     def _configure(self, effort: str | None, timeout: PositiveFloat) -> None:
-        self._effort, self._timeout = effort, timeout
+        self._effort = effort
+        self._timeout = timeout
 
     def check(self, sources: Sequence[str]) -> None:
         require_extra("codex", "codex_cli_bin")
         if "/responses" not in self.model.endpoint().paths:
             raise UserError("Codex speaks OpenAI's Responses API: set proposer.model=openai.")
 
-    async def propose(self, brief: Brief) -> str:
-        async with brief.relay() as relay:
+    async def propose(self, workspace: Workspace) -> str:
+        async with workspace.relay() as relay:
             assert relay
-            return await supervised(self._converse(brief, relay), relay, self._timeout)
+            return await supervised(self._run(workspace, relay), relay, self._timeout)
 
-    def _command(self, brief: Brief, relay: Relay) -> list[str]:
-        from codex_cli_bin import bundled_codex_path  # The package's copy: the user's own would bring their login.
+    def _command(self, workspace: Workspace, relay: Relay) -> list[str]:
+        from codex_cli_bin import bundled_codex_path  # The package's copy. The user's own would bring their login.
 
-        provider = {"name": "gateway", "base_url": f"{relay.url}/v1", "env_key": "OPENAI_API_KEY"}
-        settings: dict[str, Any] = {f"model_providers.gateway.{key}": value for key, value in provider.items()}
-        settings |= {"model_provider": "gateway", "model": self.model.settings.name, "web_search": "disabled"}
-        settings |= {"analytics.enabled": False, "check_for_update_on_startup": False, "allow_login_shell": False}
-        settings |= {"model_reasoning_effort": self._effort} if self._effort else {}
-        return [
-            *(str(bundled_codex_path()), "exec", *["resume", "--last"] * brief.repair),
-            *("--json", "--skip-git-repo-check", "--ignore-user-config"),
-            "--dangerously-bypass-approvals-and-sandbox",  # Its own sandbox cannot start inside ours.
-            *(f"--config={key}={json.dumps(value)}" for key, value in settings.items()),
-            brief.prompt,
-        ]
+        settings: dict[str, Any] = {
+            "model_providers.gateway.name": "gateway",
+            "model_providers.gateway.base_url": f"{relay.url}/v1",
+            "model_providers.gateway.env_key": "OPENAI_API_KEY",
+            "model_provider": "gateway",
+            "model": self.model.settings.name,
+            "web_search": "disabled",
+            "analytics.enabled": False,
+            "check_for_update_on_startup": False,
+            "allow_login_shell": False,
+        }
+        if self._effort:
+            settings["model_reasoning_effort"] = self._effort
+        command = [str(bundled_codex_path()), "exec"]
+        if workspace.repair:
+            command += ["resume", "--last"]
+        command += ["--json", "--skip-git-repo-check", "--ignore-user-config"]
+        command += ["--dangerously-bypass-approvals-and-sandbox"]  # Its own sandbox cannot start inside ours.
+        command += [f"--config={key}={json.dumps(value)}" for key, value in settings.items()]
+        return [*command, workspace.prompt]
 
-    async def _converse(self, brief: Brief, relay: Relay) -> str:
-        home = brief.folder / "scratch" / ".codex"  # Kept, so that a repair continues.
+    async def _run(self, workspace: Workspace, relay: Relay) -> str:
+        home = workspace.folder / "scratch" / ".codex"  # A repair continues from there.
         with suppress(FileExistsError):
             home.mkdir()
-        policy, problem = brief.policy([], {"CODEX_HOME": str(home), "SHELL": "/bin/bash"}, relay), ""
-        brief.transcript.add("prompt", text=brief.prompt)
-        async with brief.process(self._command(brief, relay), policy) as process:
+        policy = workspace.policy([], {"CODEX_HOME": str(home), "SHELL": "/bin/bash"}, relay)
+        workspace.transcript.add("prompt", text=workspace.prompt)
+        last_error = ""
+        async with workspace.process(self._command(workspace, relay), policy) as process:
             assert process.stdout
             async for line in process.stdout:
-                problem = _file(line.decode(errors="replace").rstrip(), brief) or problem
-            code = await process.wait()
-        return f"Codex failed with code {code}: {problem[-300:]}" if code else ""
+                error = _record(line.decode(errors="replace").rstrip(), workspace)
+                if error:
+                    last_error = error
+            exit_code = await process.wait()
+        if exit_code:
+            return f"Codex failed with code {exit_code}: {last_error[-300:]}"
+        return ""
 
 
-def _file(line: str, brief: Brief) -> str:
-    """Put a line of output in the transcript. Returns what it says went wrong, if anything."""
+def _record(line: str, workspace: Workspace) -> str:
+    """Add a line of Codex's output to the transcript. Return the error that it reports, or ""."""
     try:
         event = dict(json.loads(line))
     except (ValueError, TypeError):
-        brief.transcript.add("stderr", text=line)
+        workspace.transcript.add("stderr", text=line)
         return line
-    brief.transcript.add("codex", told=event)
+    workspace.transcript.add("codex", told=event)  # The name of this field is part of the run folder's format.
     match event:
         case {"type": "item.completed", "item": {"command": str(command)}}:
-            brief.note_reads(command)
+            workspace.note_reads(command)
         case {"type": "turn.failed", "error": {"message": str(message)}}:
             return message
     return ""

@@ -1,1 +1,4 @@
-"""The run folder. Reading one needs nothing from `tasks`, which a proposer cannot import."""
+"""The run folder: its journal, its experience and its traces.
+
+Reading a run needs nothing from `tasks`, so the commands that read one also work in a proposer's sandbox.
+"""

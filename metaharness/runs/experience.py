@@ -1,4 +1,4 @@
-"""Questions about `experience/`, for the user and for a proposer in its sandbox."""
+"""Reads `experience/`, for the user and for a proposer in its sandbox."""
 
 import difflib
 from dataclasses import dataclass
@@ -6,67 +6,101 @@ from pathlib import Path
 from typing import Any
 
 from metaharness.errors import UserError
+from metaharness.runs.harness_files import ENTRY_FILE, HarnessFiles
 from metaharness.runs.journal import read_lines
 from metaharness.runs.records import Candidate, Outcome, example_scores
-from metaharness.runs.trace import read_trace, trace_path
+from metaharness.runs.trace import last_events, trace_path
 
 
 def read_outcomes(folder: Path) -> list[Outcome]:
+    """Return the outcomes that an evaluation has written to its folder so far."""
     return [Outcome(**line) for line in read_lines(folder / "scores.jsonl")]
 
 
 @dataclass(frozen=True)
 class Experience:
+    """The code, scores and traces of every candidate: a run's own folder, or a proposer's copy of it."""
+
     path: Path
 
     def candidates(self) -> list[Candidate]:
         return [Candidate.from_json(line) for line in read_lines(self.path / "index.jsonl")]
 
     def find(self, key: str) -> Candidate:
-        """By id, folder name or name."""
+        """Return the candidate with this id, label or name, or raise `UserError`."""
         candidates = self.candidates()
-        found = [each for each in candidates if key in (str(each.id), f"{each.id:04}", each.label)]
-        found = found or [each for each in candidates if each.name == key]
-        if len(found) > 1:
-            raise UserError(f"Several candidates are named {key}: give one of {', '.join(c.label for c in found)}.")
-        if not found:
+        for candidate in candidates:
+            if key in (str(candidate.id), f"{candidate.id:04}", candidate.label):
+                return candidate
+        named = [candidate for candidate in candidates if candidate.name == key]
+        if not named:
             raise UserError(f"There is no candidate {key!r}: `metaharness top` lists them.")
-        return found[0]
+        if len(named) > 1:
+            labels = ", ".join(candidate.label for candidate in named)
+            raise UserError(f"Several candidates are named {key}: give one of {labels}.")
+        return named[0]
 
     def folder(self, candidate: Candidate) -> Path:
         return self.path / "candidates" / candidate.label
 
+    def files(self, candidate: Candidate) -> HarnessFiles:
+        return HarnessFiles.read_from(self.folder(candidate))
+
     def source(self, candidate: Candidate) -> str:
-        return (self.folder(candidate) / "harness.py").read_text("utf-8")
+        """Return the text of the candidate's `harness.py`."""
+        return self.files(candidate).source
+
+    def outcomes(self, candidate: Candidate) -> list[Outcome]:
+        return read_outcomes(self.folder(candidate))
 
     def failures(self, candidate: Candidate) -> list[dict[str, Any]]:
-        """Each trial that fell short, with where its trace is."""
-        misses = []
-        for outcome in read_outcomes(self.folder(candidate)):
-            if outcome.score < 1:
-                path = trace_path(self.folder(candidate), outcome.dataset, outcome.example, outcome.trial)
-                last = {event["event"]: event for event in read_trace(path)}
-                misses.append(
-                    {"dataset": outcome.dataset, "example": outcome.example, "score": outcome.score}
-                    | {"input": last.get("input", {}).get("text"), "error": last.get("error", {}).get("text")}
-                    | {name: last.get("result", {}).get(name) for name in ("answer", "target")}
-                    | {"trace": str(path) if last else None}
-                )
-        return misses
+        """Describe each trial that scored less than 1. What only a trace holds is None where the view has none."""
+        failures = []
+        for outcome in self.outcomes(candidate):
+            if outcome.score >= 1:
+                continue
+            path = trace_path(self.folder(candidate), outcome.dataset, outcome.example, outcome.trial)
+            events = last_events(path)
+            failures.append(
+                {
+                    "dataset": outcome.dataset,
+                    "example": outcome.example,
+                    "score": outcome.score,
+                    "input": events.get("input", {}).get("text"),
+                    "error": events.get("error", {}).get("text"),
+                    "answer": events.get("result", {}).get("answer"),
+                    "target": events.get("result", {}).get("target"),
+                    "trace": str(path) if events else None,
+                }
+            )
+        return failures
 
     def diff(self, before: Candidate, after: Candidate) -> dict[str, Any]:
-        """The change in code, and the examples that both were scored on whose score rose or fell."""
-        old, new = (example_scores(read_outcomes(self.folder(each))) for each in (before, after))
-        changes = {
-            f"{dataset}/{example}": score - old[dataset][example]
-            for dataset, scores in new.items()
-            for example, score in scores.items()
-            if example in old.get(dataset, {})
-        }
-        lines = (self.source(each).splitlines() for each in (before, after))
+        """Return the change in code, and which of the examples that both were scored on it fixed and broke."""
+        old_scores = example_scores(self.outcomes(before))
+        changes = {}
+        for dataset, new_scores in example_scores(self.outcomes(after)).items():
+            for example, score in new_scores.items():
+                if example in old_scores.get(dataset, {}):
+                    changes[f"{dataset}/{example}"] = score - old_scores[dataset][example]
         return {
-            "code": "\n".join(difflib.unified_diff(next(lines), next(lines), before.label, after.label, lineterm="")),
+            "code": self._code_diff(before, after),
             "compared": len(changes),
             "fixed": [example for example, change in changes.items() if change > 0],
             "broken": [example for example, change in changes.items() if change < 0],
         }
+
+    def _code_diff(self, before: Candidate, after: Candidate) -> str:
+        old_files = self.files(before).by_path
+        new_files = self.files(after).by_path
+        lines: list[str] = []
+        for path in old_files | new_files:
+            suffix = "" if path == ENTRY_FILE else f"/{path}"
+            lines += difflib.unified_diff(
+                old_files.get(path, "").splitlines(),
+                new_files.get(path, "").splitlines(),
+                fromfile=before.label + suffix,
+                tofile=after.label + suffix,
+                lineterm="",
+            )
+        return "\n".join(lines)

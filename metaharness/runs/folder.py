@@ -1,4 +1,4 @@
-"""Finding and recognising run folders."""
+"""Finds run folders, and tells them from other folders."""
 
 import json
 import os
@@ -14,7 +14,9 @@ from metaharness.runs.experience import Experience
 FORMAT = 2
 RUNS = Path("runs")
 SMOKE_TESTS = RUNS / "smoke-tests"
-_LATEST = RUNS / "LATEST"
+_LATEST = RUNS / "LATEST"  # Holds the path of the run that was started last.
+
+# What a folder may hold although no run has started in it, because the start was refused or killed.
 _LEFTOVERS = (
     ".lock",
     ".run.json.part",
@@ -31,44 +33,55 @@ def is_run(path: Path) -> bool:
 
 
 def read_header(path: Path) -> dict[str, Any]:
+    """Return a run's `run.json`, or raise `UserError` if it is damaged or of a later format."""
     try:
         header: dict[str, Any] = json.loads((path / "run.json").read_bytes())
-        newer = header["format"] > FORMAT
+        is_newer = header["format"] > FORMAT
     except (ValueError, LookupError, TypeError) as error:
         raise UserError(f"{path / 'run.json'} is damaged: restore it, or start another run.") from error
-    if newer:
+    if is_newer:
         raise UserError(f"{path} was written by a newer metaharness (format {header['format']}): upgrade to open it.")
     return header
 
 
-def find_run(given: str | Path | None) -> Path:
-    """A folder, a name under `runs/`, or else the latest run started from here."""
-    if given is None:
-        known = [Path(os.fsdecode(_LATEST.read_bytes()))] if _LATEST.exists() else []
-        known += [path.parent for path in sorted(RUNS.glob("*/journal.jsonl"), key=os.path.getmtime, reverse=True)]
-    else:
-        known = [Path(given).expanduser(), RUNS / given]
-    for path in filter(is_run, known):
-        read_header(path)
-        return path
-    raise UserError(f"There is no run {f'at {given}' if given else 'here'}: name its folder, or `metaharness search`.")
+def find_run(name: str | Path | None) -> Path:
+    """Return the run at a path, or with a name under `runs/`. With no name, return the latest that started here."""
+    paths = _latest_first() if name is None else [Path(name).expanduser(), RUNS / name]
+    for path in paths:
+        if is_run(path):
+            read_header(path)  # Refuses a run that cannot be opened.
+            return path
+    where = f"at {name}" if name else "here"
+    raise UserError(f"There is no run {where}: name its folder, or `metaharness search`.")
 
 
-def place(given: str) -> Path:
-    """Where `search run=` works: the folder named, unless only `runs/` has a run of that name."""
-    path = Path(given).expanduser()
-    return RUNS / given if not path.exists() and is_run(RUNS / given) else path
+def _latest_first() -> list[Path]:
+    journals = sorted(RUNS.glob("*/journal.jsonl"), key=os.path.getmtime, reverse=True)
+    paths = [journal.parent for journal in journals]
+    if _LATEST.exists():
+        paths.insert(0, Path(os.fsdecode(_LATEST.read_bytes())))
+    return paths
+
+
+def path_for(name: str) -> Path:
+    """Return the folder in which `search run=NAME` works: that path, unless only `runs/` has a run of that name."""
+    path = Path(name).expanduser()
+    if not path.exists() and is_run(RUNS / name):
+        return RUNS / name
+    return path
 
 
 def is_unused(path: Path) -> bool:
-    """Empty, but for what a start that was refused or killed leaves."""
-    left = (str(entry.relative_to(path)) for entry in path.rglob("*"))
-    return path.is_dir() and all(name == "private" or name.startswith(_LEFTOVERS) for name in left)
+    """Return whether a folder is empty, but for what a start that was refused or killed leaves behind."""
+    if not path.is_dir():
+        return False
+    names = (str(entry.relative_to(path)) for entry in path.rglob("*"))
+    return all(name == "private" or name.startswith(_LEFTOVERS) for name in names)
 
 
 @contextmanager
 def removed_if_unused(path: Path) -> Iterator[None]:
-    """For a folder that we have just made."""
+    """Remove a newly made folder at the end of the block, if nothing worth keeping was written to it."""
     try:
         yield
     finally:
@@ -76,18 +89,28 @@ def removed_if_unused(path: Path) -> Iterator[None]:
             shutil.rmtree(path, ignore_errors=True)
 
 
-def find_experience(given: str | None) -> Experience:
-    """In a proposer's folder, its own view. Anywhere else, a run's."""
-    if given is None and (view := os.environ.get("METAHARNESS_EXPERIENCE")):
-        return Experience(Path(view))
-    if given is None and Path("SKILL.md").exists() and Path("experience/index.jsonl").exists():
-        return Experience(Path("experience"))  # A folder that `ask` prepared.
-    return Experience(find_run(given) / "experience")
+def check_free(folder: Path) -> None:
+    """Raise `UserError` unless the folder that `to=` names is new or empty."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} is in use: give to= a new or empty folder.")
+
+
+def find_experience(run_name: str | None) -> Experience:
+    """Return the experience of a run. In a proposer's folder, with no run named, return the proposer's own copy."""
+    if run_name is None:
+        in_sandbox = os.environ.get("METAHARNESS_EXPERIENCE")
+        if in_sandbox:
+            return Experience(Path(in_sandbox))
+        prepared_by_ask = Path("SKILL.md").exists() and Path("experience/index.jsonl").exists()
+        if prepared_by_ask:
+            return Experience(Path("experience"))
+    return Experience(find_run(run_name) / "experience")
 
 
 def mark_latest(path: Path) -> None:
-    if path.absolute().parent == SMOKE_TESTS.absolute():  # A later `test` is meant for the real search.
-        return
-    with suppress(OSError):  # A convenience: the current folder may be read-only.
+    """Make this the run that commands use when none is named."""
+    if path.absolute().parent == SMOKE_TESTS.absolute():
+        return  # After a smoke test, `test` is still meant for the real search.
+    with suppress(OSError):  # The current folder may be read-only, and the mark is only a convenience.
         RUNS.mkdir(exist_ok=True)
         _LATEST.write_bytes(os.fsencode(path))

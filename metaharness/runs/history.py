@@ -1,76 +1,104 @@
-"""A run as its journal tells it. Reading needs no lock, so a live run can be followed."""
+"""The state of a run, worked out from the events in its journal."""
 
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from metaharness.runs import events
 from metaharness.runs.experience import Experience
+from metaharness.runs.harness_files import HarnessFiles
 from metaharness.runs.journal import read_lines
-from metaharness.runs.records import Candidate, Result, frontier
+from metaharness.runs.records import Candidate, frontier
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """One recorded turn of a proposer, and the candidates that came of it."""
+
+    candidate_ids: list[int]
+    turn: events.ProposerTurn
+    seconds: float  # The time that proposing and validating took.
+
+    def to_json(self) -> dict[str, Any]:
+        return {"candidates": self.candidate_ids, **self.turn.to_json()}
 
 
 class History:
+    """A run, opened for reading. That needs no lock, so a search that is under way can be followed."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.experience = Experience(path / "experience")
-        self.private = path / "private"
-        self.candidates: dict[int, Candidate] = {}
-        self.sources: dict[int, str] = {}
-        self.iterations: dict[int, dict[str, Any]] = {}
-        self.asked: dict[int, Path] = {}  # The folders that `ask` prepared, by iteration.
-        self.tests: list[dict[str, Any]] = []
-        self.usd_after: dict[int, float] = {}  # The spend when each evaluation ended, in that order.
+        self.private = path / "private"  # What no proposer reads.
+        self.candidates: dict[int, Candidate] = {}  # By id.
+        self.files: dict[int, HarnessFiles] = {}  # The code of each candidate, by its id.
+        self.iterations: dict[int, Iteration] = {}  # By number, from 1.
+        self.asked: dict[int, Path] = {}  # The folders that the `ask` command prepared, by iteration.
+        self.tests: list[events.HeldOutOpened] = []
+        self.searched_since_test = False  # Whether a candidate was evaluated after the latest held-out test.
+        self.usd_after: dict[int, float] = {}  # The search's spend when each evaluation ended, by candidate id.
         self.priced = True  # Whether every model that the search used has a known price.
-        self.turn_seconds: list[float] = []  # What each iteration took to propose and validate.
-        self.last_seconds = 0.0
-        self._seconds_at_last_event = 0.0
-        for event in read_lines(path / "journal.jsonl"):
-            self._apply(event)
-            self.last_seconds = event["seconds"]
+        self.recorded_seconds = 0.0  # The time that the run had taken at its latest event.
+        for line in read_lines(path / "journal.jsonl"):
+            self._apply(events.from_line(line), line["seconds"])
+
+    @property
+    def seeds(self) -> list[Candidate]:
+        return [candidate for candidate in self.candidates.values() if candidate.is_seed]
 
     @property
     def unfinished(self) -> list[Candidate]:
-        return [each for each in self.candidates.values() if each.status in ("pending", "stopped")]
+        """The candidates that are valid and still wait for their evaluation."""
+        return [candidate for candidate in self.candidates.values() if candidate.status in ("pending", "stopped")]
 
     @property
     def frontier(self) -> list[Candidate]:
         return frontier(self.candidates.values())
 
+    @property
+    def next_iteration(self) -> int:
+        return len(self.iterations) + 1
+
     def test_report(self) -> dict[str, Any] | None:
-        """The latest held-out test's JSON."""
+        """Return the JSON of the latest held-out test, if one has finished."""
         path = self.private / "test" / "report.json"
         return json.loads(path.read_bytes()) if path.exists() else None
 
     def iteration_folder(self, number: int) -> Path:
+        """Return the folder that holds the proposer's transcript and notes for an iteration."""
         return self.experience.path / "iterations" / f"{number:02}"
 
-    def _apply(self, event: dict[str, Any]) -> None:
-        match event["event"]:
-            case "proposed":
-                for entry in map(dict, event["candidates"]):
-                    self.sources[entry["id"]] = entry.pop("source")
-                    self.candidates[entry["id"]] = Candidate(iteration=event["iteration"], **entry)
-                if event["iteration"]:
-                    ids = [entry["id"] for entry in event["candidates"]]
-                    self.iterations[event["iteration"]] = {"candidates": ids, **event["account"]}
-                    self.turn_seconds.append(event["seconds"] - self._seconds_at_last_event)
-            case "evaluated":
-                self._change(event["id"], status="complete", reason="", result=Result(**event["result"]))
-                self.usd_after[event["id"]] = event["usd"]
-            case "dropped":
-                self._change(event["id"], status="partial", reason=event["reason"])
-                self.usd_after[event["id"]] = event["usd"]
-            case "stopped":
-                for id in event["ids"]:
-                    self._change(id, status="stopped", reason=event["reason"])
-            case "started":
-                self.priced &= event.get("priced", True)
-            case "asked":
-                self.asked[event["iteration"]] = Path(event["folder"])
-            case "test":
-                self.tests.append(event | {"evaluated": len(self.usd_after)})
-        self._seconds_at_last_event = event["seconds"]
+    def _apply(self, event: events.Event | None, seconds: float) -> None:
+        match event:
+            case events.Started():
+                self.priced = self.priced and event.priced
+            case events.Proposed():
+                for candidate_id, proposal in event.proposals.items():
+                    self.candidates[candidate_id] = proposal.as_candidate(candidate_id, event.iteration)
+                    self.files[candidate_id] = proposal.files
+                if event.turn:
+                    turn_seconds = seconds - self.recorded_seconds
+                    self.iterations[event.iteration] = Iteration(list(event.proposals), event.turn, turn_seconds)
+            case events.Evaluated():
+                self._update(event.id, status="complete", reason="", result=event.result)
+                self._note_evaluation(event.id, event.usd)
+            case events.Dropped():
+                self._update(event.id, status="partial", reason=event.reason)
+                self._note_evaluation(event.id, event.usd)
+            case events.Stopped():
+                for candidate_id in event.ids:
+                    self._update(candidate_id, status="stopped", reason=event.reason)
+            case events.Asked():
+                self.asked[event.iteration] = Path(event.folder)
+            case events.HeldOutOpened():
+                self.tests.append(event)
+                self.searched_since_test = False
+        self.recorded_seconds = seconds
 
-    def _change(self, id: int, **fields: Any) -> None:
-        self.candidates[id] = replace(self.candidates[id], **fields)
+    def _update(self, candidate_id: int, **changes: Any) -> None:
+        self.candidates[candidate_id] = replace(self.candidates[candidate_id], **changes)
+
+    def _note_evaluation(self, candidate_id: int, usd: float) -> None:
+        self.usd_after[candidate_id] = usd
+        self.searched_since_test = bool(self.tests)

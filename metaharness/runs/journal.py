@@ -1,4 +1,4 @@
-"""An append-only file of JSON lines that survives being cut off in mid-line."""
+"""An append-only file of JSON lines, which survives being cut off in the middle of a line."""
 
 import json
 import os
@@ -10,9 +10,12 @@ from metaharness.storage import json_line
 
 
 def read_lines(path: Path) -> list[dict[str, Any]]:
-    """The finished lines. A last one that has no line end was never recorded."""
+    """Return the finished lines of a file, if it exists. A last line with no line end counts as never written."""
+    if not path.exists():
+        return []
+    *finished_lines, _unfinished = path.read_bytes().split(b"\n")
     entries = []
-    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1] if path.exists() else [], 1):
+    for number, line in enumerate(finished_lines, 1):
         try:
             entries.append(json.loads(line))
         except ValueError as error:
@@ -21,20 +24,21 @@ def read_lines(path: Path) -> list[dict[str, Any]]:
 
 
 class Journal:
-    """For the file's one writer."""
+    """Appends to such a file, as its only writer. With `sync`, each line is on the disk before `append` returns."""
 
     def __init__(self, path: Path, *, sync: bool = True) -> None:
-        self.path, self._sync = path, sync
+        self.path = path
+        self._sync = sync
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
-        self._size = path.read_bytes().rfind(b"\n") + 1
+        self._finished_bytes = path.read_bytes().rfind(b"\n") + 1
 
     def append(self, entry: dict[str, Any]) -> None:
         line = json_line(entry)
         with self.path.open("ab") as file:
-            file.truncate(self._size)  # Drops what a crash or a full disk tore.
+            file.truncate(self._finished_bytes)  # Drops the half line that a crash or a full disk may have left.
             file.write(line)
             if self._sync:
                 file.flush()
                 os.fsync(file.fileno())
-        self._size += len(line)
+        self._finished_bytes += len(line)

@@ -1,4 +1,4 @@
-"""The files that a proposer read, as in the paper's appendix."""
+"""Counts the files that a proposer read, by kind, as the paper's appendix does."""
 
 import re
 from collections import Counter
@@ -6,29 +6,36 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from metaharness.runs.harness_files import ENTRY_FILE, OTHER_FILES_FOLDER
 from metaharness.runs.history import History
 
 KINDS = ("code", "traces", "scores", "other")
 
 
-def files_named(text: str, folder: Path) -> Iterator[str]:
-    """The files of the view that a command or path names. A search through a whole folder names none."""
-    for name in re.findall(r"SKILL\.md|experience/[\w.*?/-]+", text):
-        if ".." not in name and "**" not in name:
-            yield from (str(path.relative_to(folder)) for path in sorted(folder.glob(name)) if path.is_file())
+def files_named(command: str, folder: Path) -> Iterator[str]:
+    """Yield the files in a proposer's folder that a command or a path names. A recursive search names none."""
+    for pattern in re.findall(r"SKILL\.md|experience/[\w.*?/-]+", command):
+        if ".." in pattern or "**" in pattern:
+            continue
+        for path in sorted(folder.glob(pattern)):
+            if path.is_file():
+                yield str(path.relative_to(folder))
 
 
 def by_iteration(run: History) -> list[dict[str, Any]]:
+    """Return a row for each iteration, with the number of files of each kind that its proposer read."""
     rows = []
-    for number, account in run.iterations.items():
-        counts = Counter(map(_kind, account["files_read"]))
-        rows.append({"iteration": number, "proposer": account["proposer"]} | {kind: counts[kind] for kind in KINDS})
+    for number, iteration in run.iterations.items():
+        counts = Counter(_kind_of(file) for file in iteration.turn.files_read)
+        rows.append({"iteration": number, "proposer": iteration.turn.proposer} | {kind: counts[kind] for kind in KINDS})
     return rows
 
 
-def _kind(file: str) -> str:
+def _kind_of(file: str) -> str:
     if "/traces/" in file or "/attachments/" in file:
         return "traces"
     if file.endswith(("scores.jsonl", "result.json", "index.jsonl", "frontier.json")):
         return "scores"
-    return "code" if file.endswith("harness.py") else "other"
+    if file.endswith(ENTRY_FILE) or f"/{OTHER_FILES_FOLDER}/" in file:
+        return "code"
+    return "other"

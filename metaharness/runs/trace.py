@@ -1,4 +1,4 @@
-"""Traces: every event, whole, in files small enough for an agent's file reader."""
+"""Writes and reads traces. A trace keeps every event whole, in files that are small enough for an agent to read."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -10,25 +10,30 @@ from metaharness.runs.journal import read_lines
 from metaharness.storage import json_line
 
 FILE_BYTES = 250_000
-_PIECE_CHARACTERS = 30_000  # Fits a file even if each one needs an escape.
+# An event that is larger than a file is stored as `piece` events. A piece fits even if each character needs an escape.
+_PIECE_CHARACTERS = 30_000
 
 
 def trace_path(folder: Path, dataset: str, example: str, trial: int = 1) -> Path:
-    return folder / "traces" / dataset / (f"{example}.jsonl" if trial == 1 else f"{example}.trial{trial}.jsonl")
+    """Return the path of the first file of a trial's trace, within the folder of an evaluation."""
+    name = f"{example}.jsonl" if trial == 1 else f"{example}.trial{trial}.jsonl"
+    return folder / "traces" / dataset / name
 
 
-def _parts(path: Path) -> Iterator[Path]:
-    yield path
-    yield from (path.with_suffix(f".part{number:03}.jsonl") for number in count(2))
+def _file_paths(first_path: Path) -> Iterator[Path]:
+    """Yield, without end, the paths that the files of one trace have."""
+    yield first_path
+    for number in count(2):
+        yield first_path.with_suffix(f".part{number:03}.jsonl")
 
 
 class Trace:
-    """Holds at most one file in memory. With no path, it keeps nothing."""
+    """A trace that is being written. It holds at most one file in memory, and with no path it stores nothing."""
 
     def __init__(self, path: Path | None) -> None:
-        self._parts = _parts(path) if path else None
+        self._unused_paths = _file_paths(path) if path else None
         self._buffer = bytearray()
-        self.listeners: list[Callable[[str, dict[str, Any]], None]] = []
+        self.listeners: list[Callable[[str, dict[str, Any]], None]] = []  # Each is called with every event.
 
     def add(self, event: str, /, **fields: Any) -> None:
         for listener in self.listeners:
@@ -40,33 +45,42 @@ class Trace:
                 self.add("piece", text=text[start : start + _PIECE_CHARACTERS])
             return
         if len(self._buffer) + len(line) > FILE_BYTES:
-            self._flush()
+            self._write_file()
         self._buffer += line
 
     def close(self) -> None:
-        self._flush()
-        for stale in self._parts or ():  # From a longer attempt that was cut off.
-            if not stale.exists():
+        """Write what is left, and remove the further files of an earlier, longer attempt that was cut off."""
+        self._write_file()
+        for path in self._unused_paths or ():
+            if not path.exists():
                 break
-            stale.unlink()
+            path.unlink()
+        self._unused_paths = None
 
-    def _flush(self) -> None:
-        if self._parts and self._buffer:
-            path = next(self._parts)
+    def _write_file(self) -> None:
+        if self._unused_paths and self._buffer:
+            path = next(self._unused_paths)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(self._buffer)
         self._buffer.clear()
 
 
 def read_trace(path: Path) -> Iterator[dict[str, Any]]:
-    """The events in all of a trace's files, with pieces joined again."""
-    pieces = ""
-    for part in _parts(path):
-        if not part.exists():
+    """Yield the events in all the files of a trace, with the pieces of a large event joined again."""
+    joined_pieces = ""
+    for file in _file_paths(path):
+        if not file.exists():
             return
-        for event in read_lines(part):
+        for event in read_lines(file):
             if event["event"] != "piece":
                 yield event
-            elif (pieces := pieces + event["text"]).endswith("\n"):
-                yield json.loads(pieces)
-                pieces = ""
+                continue
+            joined_pieces += event["text"]
+            if joined_pieces.endswith("\n"):
+                yield json.loads(joined_pieces)
+                joined_pieces = ""
+
+
+def last_events(path: Path) -> dict[str, dict[str, Any]]:
+    """Return the last event of each kind in a trace, by kind."""
+    return {event["event"]: event for event in read_trace(path)}

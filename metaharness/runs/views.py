@@ -1,31 +1,45 @@
-"""How much of `experience/` a proposer gets."""
+"""Copies as much of `experience/` as a proposer may see."""
 
 import os
 import shutil
 from pathlib import Path
 from typing import Literal
 
+from metaharness.runs.harness_files import ENTRY_FILE, OTHER_FILES_FOLDER
+
+# Every view has code and scores. "summaries" adds a model's account of the traces, and "full" the traces themselves.
 View = Literal["full", "summaries", "scores"]
 SUMMARY = "summary.md"
 
 
-def copy_view(experience: Path, place: Path, view: View, *, share: bool) -> None:
-    """Real files, because search tools do not follow links. Only a sandbox makes it safe to `share` them."""
+def copy_view(experience: Path, destination: Path, view: View, *, hard_links: bool) -> None:
+    """Copy a view of experience. It is made of real files, because search tools do not follow symbolic links.
+
+    `hard_links` saves time and space. It is safe only if a sandbox keeps the proposer from writing to the copy.
+    """
+    shown_of_a_candidate = {ENTRY_FILE, OTHER_FILES_FOLDER, "result.json", "scores.jsonl"}
+    if view == "summaries":
+        shown_of_a_candidate.add(SUMMARY)
 
     def withheld(folder: str, names: list[str]) -> set[str]:
         match Path(folder).relative_to(experience).parts:
-            case ("candidates", _) | ("earlier", _, "candidates", _) if view != "full":
-                return set(names) - {"harness.py", "result.json", "scores.jsonl", *[SUMMARY] * (view == "summaries")}
-            case ("earlier", _) if view != "full":
-                return {"train", "iterations"}  # Those proposers could quote traces.
-            case () if view != "full":
+            case ():
                 return {"train"}
+            case ("earlier", _):
+                return {"train", "iterations"}  # The transcripts of an earlier run may quote traces.
+            case ("candidates", _) | ("earlier", _, "candidates", _):
+                return set(names) - shown_of_a_candidate
         return set()
 
-    shutil.copytree(experience, place, ignore=withheld, copy_function=_share if share else shutil.copyfile)
+    shutil.copytree(
+        experience,
+        destination,
+        ignore=None if view == "full" else withheld,
+        copy_function=_link_or_copy if hard_links else shutil.copyfile,
+    )
 
 
-def _share(original: str, copy: str) -> None:
+def _link_or_copy(original: str, copy: str) -> None:
     try:
         os.link(original, copy)
     except OSError:  # Some mounted volumes have no hard links.

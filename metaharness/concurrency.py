@@ -1,0 +1,18 @@
+"""Runs coroutines at the same time."""
+
+import asyncio
+from collections.abc import Coroutine, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+async def run_concurrently(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Return the results, in order. The first error cancels the rest, and is raised as itself and not in a group."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(coroutine) for coroutine in coroutines]
+    except ExceptionGroup as errors:
+        first_error = errors.exceptions[0]
+        raise first_error from first_error.__cause__
+    return [task.result() for task in tasks]

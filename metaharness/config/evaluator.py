@@ -1,0 +1,111 @@
+"""Opens the models, the sandbox, the task and the executor of an experiment, as an `Evaluator`."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from pathlib import Path
+
+from metaharness.config.data import evaluation_inputs
+from metaharness.config.experiment import Experiment
+from metaharness.config.gateway import open_gateway
+from metaharness.config.objects import build_executor
+from metaharness.config.settings import Settings
+from metaharness.data.dataset import Dataset
+from metaharness.data.splits import overlaps
+from metaharness.evaluation.evaluator import Evaluator
+from metaharness.evaluation.slots import Slots
+from metaharness.evaluation.workers import Workers
+from metaharness.models.base import Model
+from metaharness.models.embeddings import Embeddings
+from metaharness.reporter import Reporter
+from metaharness.storage import cache_folder
+from metaharness.tasks.base import Resources
+
+_LABELS_SHOWN = 8
+
+
+@asynccontextmanager
+async def open_evaluator(
+    experiment: Experiment,
+    folder: Path,
+    phase: str,
+    reporter: Reporter,
+    *,
+    other_models: Mapping[str, Model] | None = None,
+    replay_only: bool = False,
+) -> AsyncIterator[Evaluator]:
+    """Yield an evaluator whose spending is recorded in `folder`, under the name `phase`.
+
+    `other_models`, keyed by their setting, are opened too and share the budget. With `replay_only` no language model
+    is opened, so only stored replies can be had.
+    """
+    settings = experiment.settings
+    task = experiment.task
+    datasets = experiment.data.sampled
+    for dataset in datasets:
+        if dataset.splits:  # An export has none.
+            reporter.note(_describe(dataset, with_warnings=not settings.smoke.running))
+
+    models: dict[str, Model] = {}
+    if not replay_only:
+        models = {"model": experiment.model, "embedder": experiment.embedder, **task.models, **(other_models or {})}
+    elif experiment.embedder.vendor == "":  # It runs in this process, at no cost.
+        models = {"embedder": experiment.embedder}
+    private = folder / "private"
+    hidden = _hidden_paths(settings, folder)
+
+    async with AsyncExitStack() as stack:
+        gateway = await stack.enter_async_context(
+            open_gateway(experiment.model, models, settings, private=private, phase=phase, reporter=reporter)
+        )
+        embeddings = Embeddings(experiment.embedder, gateway.meter, cache_folder() / "vectors.sqlite")
+        stack.enter_context(closing(embeddings))
+        await experiment.sandbox.prepare(reporter)
+        resources = Resources(
+            problems=evaluation_inputs(experiment.data.whole),
+            gateway=gateway,
+            embeddings=embeddings,
+            sandbox=experiment.sandbox,
+            hidden=hidden,
+            private=private,
+            reporter=reporter,
+            datasets=[] if replay_only else datasets,
+        )
+        await stack.enter_async_context(task.open(resources))
+        nodes = await stack.enter_async_context(build_executor(settings).open(experiment.sandbox, reporter))
+        # There are more examples in progress than calls, so that the model has work while harnesses compute.
+        slots = Slots(task.concurrency or experiment.model.settings.concurrency * 5 // 4)
+        yield Evaluator(
+            task=task,
+            datasets=datasets,
+            gateway=gateway,
+            embeddings=embeddings,
+            workers=Workers(nodes, slots, experiment.sandbox, hidden),
+            limits=settings.budget.limits,
+            protocol=settings.task.protocol,
+            trials=settings.task.trials,
+            seed=settings.seed,
+            max_episode_calls=task.rehearsal_calls if settings.smoke.running else None,
+        )
+
+
+def _hidden_paths(settings: Settings, run_folder: Path) -> list[Path]:
+    """Return what no sandbox may read, even where it lies inside a folder that the sandbox otherwise could."""
+    paths = [Path.cwd(), Path(".env"), cache_folder(), run_folder]
+    if settings.data.path:
+        paths.append(settings.data.path)
+    if settings.corpus and settings.corpus.get("path"):
+        paths.append(Path(settings.corpus["path"]))
+    return [path.resolve() for path in paths]
+
+
+def _describe(dataset: Dataset, *, with_warnings: bool) -> str:
+    description = f"{dataset.name}: " + ", ".join(f"{len(items)} {split}" for split, items in dataset.splits.items())
+    if dataset.labels:
+        shown = [repr(label) for label in dataset.labels[:_LABELS_SHOWN]]
+        if len(dataset.labels) > _LABELS_SHOWN:
+            shown.append("...")
+        description += f"; {len(dataset.labels)} labels ({', '.join(shown)})"
+    sentences = [f"{description}."]
+    if with_warnings:
+        sentences += [*dataset.notes, *overlaps(dataset)]
+    return " ".join(sentences)

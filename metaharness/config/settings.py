@@ -1,0 +1,95 @@
+"""The settings, checked and typed. conf/config.yaml has their defaults, and says what each means."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+
+from metaharness.errors import UserError
+from metaharness.heldout.settings import HeldOutSettings, WinnerSettings
+from metaharness.models.base import Strict, Text
+from metaharness.runs.views import View
+from metaharness.search.settings import Budget, HardSetSettings, WarmStartSettings
+
+OWN_OPTIMISER = "meta-harness"
+
+Rival = Literal["best_of_n", "puct", "gepa", "openevolve"]
+Split = Literal["train", "search", "select", "test"]
+# A `_target_`, which names a class or a function, and the arguments to call it with. `objects.build` does that.
+Recipe = dict[str, Any]
+
+
+class TaskSettings(BaseModel, extra="allow"):
+    protocol: Literal["offline", "online"]
+    trials: PositiveInt
+
+    @property
+    def recipe(self) -> Recipe:
+        """The other `task.*` settings, which belong to the task's own class."""
+        return self.model_extra or {}
+
+
+class DataSettings(BaseModel, extra="allow"):
+    sets: dict[str, Recipe]
+    sample: dict[Split, PositiveInt] | None
+    exact_splits: bool = False
+    path: Path | None = None
+
+
+class StudySettings(Strict):
+    seeds: list[int] | None
+    rivals: list[Rival]
+
+
+class UnseenSettings(Strict):
+    data: list[Text]
+    examples: PositiveInt | None
+
+
+class SmokeSettings(Strict):
+    usd: PositiveFloat = 5
+    sample: dict[Split, PositiveInt] = Field(default_factory=dict)
+    running: bool = False
+
+
+class Settings(Strict):
+    run: Text | None
+    seed: int
+    seeds: list[Text]
+    budget: Budget
+    task: TaskSettings
+    data: DataSettings
+    model: Recipe
+    proposer: Recipe
+    sandbox: Recipe
+    embedder: Recipe
+    executor: Recipe
+    test: HeldOutSettings
+    view: View
+    racing: bool
+    hard: HardSetSettings
+    winner: WinnerSettings
+    then_tune: NonNegativeInt
+    optimiser: Literal["meta-harness", Rival]
+    experience: WarmStartSettings
+    study: StudySettings
+    ood: UnseenSettings
+    corpus: Recipe | None = None
+    smoke: SmokeSettings = SmokeSettings()
+
+
+@contextmanager
+def errors_named_by_setting(parent_key: str) -> Iterator[None]:
+    """Turn pydantic's complaint about a value into a `UserError` that names the setting, as the user would type it."""
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        names = [str(part) for part in first["loc"] if str(part).isidentifier()]
+        key = ".".join([parent_key, *names]).strip(".")
+        if first["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            raise UserError(f"There is no setting {key}: remove it.") from error
+        problem = first["msg"].removeprefix("Value error, ")
+        raise UserError(f"{key}={first['input']} is not valid: {problem[0].lower()}{problem[1:]}.") from error

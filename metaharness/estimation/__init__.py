@@ -1,0 +1,1 @@
+"""Estimates what work will cost in calls, tokens, dollars and time, before it is done."""

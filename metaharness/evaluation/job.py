@@ -1,0 +1,60 @@
+"""What the host allows and provides while a worker carries out one command."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from metaharness.errors import Rejected
+from metaharness.evaluation.limits import HarnessFailure, LimitExceeded
+from metaharness.evaluation.wire import OUTPUT_BYTES
+from metaharness.runs.trace import Trace
+from metaharness.tasks.base import Service
+
+_SERVICES_WITH_OWN_CAPS = ("llm", "log", "count_tokens")
+
+
+class Job:
+    """Answers the harness's calls to services, writes its output to the trace, and holds both to their caps.
+
+    `seconds` is the harness's own time. The time that it waits for a service does not count.
+    """
+
+    def __init__(self, trace: Trace, services: Mapping[str, Service], seconds: float, max_actions: int = 0) -> None:
+        self.trace = trace
+        self.seconds = seconds
+        self.notes: dict[str, Any] = {}  # All that the harness has passed to `ctx.log`.
+        self._services = {**services, "log": self._log}
+        self._max_actions = max_actions
+        self._actions = 0
+        self._output_bytes = 0
+
+    async def answer(self, service: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Serve one call of the harness, and return the message that goes back to it."""
+        if service not in _SERVICES_WITH_OWN_CAPS:
+            self._actions += 1
+        if self._actions > self._max_actions:
+            raise LimitExceeded(
+                f"over the cap of {self._max_actions} calls to the corpus, the embedder, the shell and tools"
+            )
+        try:
+            if service not in self._services:
+                raise Rejected(f"this task has no {service}")
+            return {"value": await self._services[service](arguments)}
+        except Rejected as error:
+            self.trace.add("refused", call=service, text=str(error))
+            return {"refused": str(error)}
+
+    def record_print(self, text: Any) -> None:
+        if text:
+            self.trace.add("print", text=text)
+            self.count_output(text)
+
+    def count_output(self, value: Any) -> None:
+        """Raise `HarnessFailure` if the harness's prints, notes and answer have grown too large together."""
+        self._output_bytes += len(str(value).encode(errors="replace"))
+        if self._output_bytes > OUTPUT_BYTES:
+            raise HarnessFailure(f"over the cap of {OUTPUT_BYTES:,} bytes of output")
+
+    async def _log(self, fields: dict[str, Any]) -> None:
+        self.count_output(fields)
+        self.trace.add("log", fields=fields)
+        self.notes |= fields

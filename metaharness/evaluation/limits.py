@@ -1,0 +1,27 @@
+"""The limits on one harness, and the ways in which it can fail."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The `example_` limits hold for one call of `solve`, and the `learn_` limits for learning on one data set."""
+
+    example_seconds: float
+    example_calls: int  # To the model.
+    example_actions: int  # Calls to the corpus, the embedder, the shell and tools.
+    learn_seconds: float
+    learn_calls: int
+    memory_mb: int
+
+
+class HarnessFailure(Exception):
+    """The harness is at fault, for example because it raised. The example scores 0."""
+
+
+class LimitExceeded(HarnessFailure):
+    """The harness passed a limit on its calls or its time."""
+
+
+class TimeLimitExceeded(LimitExceeded):
+    """The harness was still running when its time was up."""

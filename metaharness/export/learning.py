@@ -1,0 +1,112 @@
+"""Records how a harness learned, and replays that to rebuild its learned state with no model, grader or tool.
+
+A recording has a step for each command that the worker got. As `learning.json` stores it, a step has
+- "order": the command, `load` or `learn`;
+- "fields": its arguments, without the harness's code;
+- "answers": for each call that the harness then made, a hash of the call and the host's answer.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from metaharness.data.dataset import Dataset
+from metaharness.errors import UserError
+from metaharness.evaluation.evaluator import Evaluator
+from metaharness.evaluation.job import Job
+from metaharness.evaluation.limits import HarnessFailure
+from metaharness.evaluation.session import Session, Worker
+from metaharness.models.base import Completion, Request
+from metaharness.models.gateway import Gateway
+from metaharness.runs.harness_files import HarnessFiles
+from metaharness.runs.trace import Trace
+from metaharness.storage import digest
+
+Recording = list[dict[str, Any]]
+
+_NOT_REPEATABLE = "This harness does not learn the same way twice, so it cannot be exported: seed its choices."
+
+
+async def record(evaluator: Evaluator, files: HarnessFiles, dataset: Dataset) -> Recording:
+    """Let a harness learn once more, from the replies that its run has stored, and so at no cost."""
+    gateway = evaluator.gateway
+    evaluator = replace(evaluator, gateway=_StoredRepliesOnly(gateway.provider, gateway.meter, gateway.cache))
+    node = evaluator.workers.live_nodes[0]
+    async with evaluator.workers.start(node, evaluator.limits.memory_mb) as worker:
+        recorder = _RecordingWorker(worker)
+        session = Session(evaluator, dataset, recorder, node)
+        await session.learn(files, dataset.items("train"))
+    if session.learning_failure:
+        cause = str(session.learning_failure).splitlines()[-1]
+        raise UserError(f"The harness fails to learn ({cause}): export another.")
+    return recorder.recording
+
+
+async def replay(recording: Recording, files: HarnessFiles, worker: Worker, seconds_per_step: float) -> None:
+    """Load a harness into a new worker, and take it through the recorded steps."""
+    try:
+        for step in recording:
+            arguments = step["fields"] | files.to_json() if step["order"] == "load" else step["fields"]
+            await worker.run(_ReplayedJob(step["answers"], seconds_per_step), step["order"], **arguments)
+    except HarnessFailure as failure:
+        cause = str(failure).splitlines()[-1]
+        raise UserError(
+            f"The exported harness cannot learn again ({cause}): undo any edit, or export anew."
+        ) from failure
+
+
+class _StoredRepliesOnly(Gateway):
+    async def _fetch(self, request: Request, key: str) -> Completion:
+        raise UserError(_NOT_REPEATABLE)
+
+    async def _count(self, request: Request) -> int:
+        raise UserError(_NOT_REPEATABLE)
+
+
+class _RecordingWorker:
+    """Passes commands on to a worker, and records those that change its state."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.recording: Recording = []
+        self._worker = worker
+
+    async def run(self, job: Job, command: str, **arguments: Any) -> Any:
+        if command != "solve":  # That runs in a fork, and so changes nothing.
+            answers: list[Any] = []
+            fields = {name: value for name, value in arguments.items() if name not in ("source", "files")}
+            self.recording.append({"order": command, "fields": fields, "answers": answers})
+            job = _RecordedJob(job, answers)
+        return await self._worker.run(job, command, **arguments)
+
+
+class _RecordedJob(Job):
+    """A copy of another job, which also adds each of its answers to a list."""
+
+    def __init__(self, job: Job, answers: list[Any]) -> None:
+        vars(self).update(vars(job))
+        self._answers = answers
+
+    async def answer(self, service: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        answer = await super().answer(service, arguments)
+        self._answers.append([_hash_of_call(service, arguments), answer])
+        return answer
+
+
+class _ReplayedJob(Job):
+    """Gives the recorded answers in order, as long as the harness makes the recorded calls."""
+
+    def __init__(self, answers: Sequence[Any], seconds: float) -> None:
+        super().__init__(Trace(None), {}, seconds)
+        self._answers = iter(answers)
+
+    async def answer(self, service: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        recorded_call, answer = next(self._answers, (None, {}))
+        if recorded_call != _hash_of_call(service, arguments):
+            raise HarnessFailure("it asks for something else than when it was exported")
+        return dict(answer)
+
+
+def _hash_of_call(service: str, arguments: dict[str, Any]) -> str:
+    if service == "log":
+        return service  # A note may hold the time, and so differ in every run.
+    return digest(service, arguments)[:16]

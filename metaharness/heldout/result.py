@@ -1,0 +1,146 @@
+"""What a held-out test found, and its verdict."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from statistics import fmean
+from typing import Any
+
+from metaharness.heldout.statistics import Gain, Scores, gain_between
+from metaharness.heldout.votes import Vote
+from metaharness.models.ledger import Cost
+from metaharness.runs.harness_files import HarnessFiles
+from metaharness.runs.records import Candidate, Result, ranked
+from metaharness.storage import digest
+
+
+@dataclass(frozen=True)
+class TestedHarness:
+    """A harness in the test. Its results are filled in as they come, by model, with the run's own model first."""
+
+    candidate: Candidate  # As the search recorded it. Its id is 0 if it was no part of the search.
+    files: HarnessFiles
+    results: dict[str, Result] = field(default_factory=dict)
+    scores: dict[str, Scores] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.candidate.name
+
+    @property
+    def was_searched(self) -> bool:
+        return self.candidate.id != 0
+
+    @property
+    def folder_name(self) -> str:
+        if self.was_searched:
+            return self.candidate.label
+        return f"{self.name}-{digest(self.files.identity)[:8]}"
+
+    @property
+    def result(self) -> Result:
+        """Its result on the test split with the run's own model."""
+        return next(iter(self.results.values()))
+
+    @property
+    def with_test_result(self) -> Candidate:
+        """The candidate, with its test result in the place of its search result."""
+        return replace(self.candidate, status="complete", result=self.result)
+
+    def gain_over(self, other: "TestedHarness", models: Sequence[str]) -> Gain:
+        if other is self:
+            return Gain(0.0, 0.0, 0.0)
+        return gain_between([self.scores[model] for model in models], [other.scores[model] for model in models])
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeldOutResult:
+    winner: TestedHarness
+    baseline: TestedHarness
+    against: TestedHarness  # What the table of several models compares with. By default it is the baseline.
+    harnesses: list[TestedHarness]  # All that were tested, including those three.
+    select_results: Mapping[int, Result]  # Of the finalists on the select split, by id.
+    vote: Vote | None  # The baseline with the winner's compute, if the winner uses more.
+    missing_models: Mapping[str, str]  # Why each could not be called, by its name.
+    ungraded: int  # The test examples that were left out because they cannot be graded.
+    held_out: bool  # False if the test split is the search split, as in the paper's terminal task.
+    times_opened: int  # How often this test set has been used, in any run.
+    winners_tested: int  # For how many different winners it has been used.
+    spent_by: Mapping[str, Cost]  # By role, such as "model" or "votes".
+    priced: bool  # Whether every model has a known price.
+    broken_verifiers: dict[str, str]  # What is wrong with each, by the id of its task.
+
+    @property
+    def models(self) -> list[str]:
+        """The names of the models that were tested on, with the run's own first."""
+        return list(self.winner.results)
+
+    @property
+    def gain(self) -> Gain:
+        """The winner's gain over the baseline, with the run's own model."""
+        return self.winner.gain_over(self.baseline, self.models[:1])
+
+    @property
+    def verdict(self) -> str:
+        # A limit such as winner.max_context can make one seed the winner over another. The search did not find that.
+        if self.winner.candidate.is_seed and self.gain.verdict == "gain":
+            return "no clear gain"
+        return self.gain.verdict
+
+    @property
+    def drop(self) -> float:
+        """How much lower the winner scored in the test than in the search."""
+        return self.winner.candidate.search_result.score - self.winner.result.score
+
+    def rows_by_model(self) -> list[dict[str, Any]]:
+        """Return, for each harness, its score with each model, and its change from `against` over all the models."""
+        rows = []
+        for harness in self.harnesses:
+            scores = {model: result.score for model, result in harness.results.items()}
+            change = harness.gain_over(self.against, self.models)
+            rows.append(
+                {
+                    "name": harness.name,
+                    "scores": scores | dict.fromkeys(self.missing_models),
+                    "mean": fmean(scores.values()),
+                    "change": change.mean,
+                    "interval": [change.low, change.high],
+                }
+            )
+        return rows
+
+    def to_json(self) -> dict[str, Any]:
+        best_first = ranked(harness.with_test_result for harness in self.harnesses)
+        controls = [candidate.name for candidate in best_first if candidate.control]
+        return {
+            "winner": self.winner.name,
+            "winner_id": self.winner.candidate.id,
+            "baseline": self.baseline.name,
+            "baseline_id": self.baseline.candidate.id,
+            "gain": self.gain.mean,
+            "interval": [self.gain.low, self.gain.high],
+            "verdict": self.verdict,
+            "drop": self.drop,
+            "same_compute": asdict(self.vote) | {"verdict": self.vote.gain.verdict} if self.vote else None,
+            "control": controls[0] if controls else None,
+            "opened": self.times_opened,
+            "winners_tested": self.winners_tested,
+            "held_out": self.held_out,
+            "not_graded": self.ungraded,
+            "candidates": [self._harness_json(harness) for harness in self.harnesses],
+            "transfer": {
+                "against": self.against.name,
+                "missing": self.missing_models,
+                "harnesses": self.rows_by_model(),
+            },
+            "spent_by": {role: asdict(cost) for role, cost in self.spent_by.items()},
+            "broken_verifiers": self.broken_verifiers,
+        }
+
+    def _harness_json(self, harness: TestedHarness) -> dict[str, Any]:
+        search_result = harness.candidate.result
+        select_result = self.select_results.get(harness.candidate.id)
+        return {
+            **harness.with_test_result.to_json(),
+            "search_score": search_result.score if search_result else None,
+            "select_score": select_result.score if select_result else None,
+        }

@@ -1,1 +1,0 @@
-"""The search, its budget and the held-out test."""

@@ -1,0 +1,125 @@
+"""The `search`, `ask` and `tell` commands."""
+
+import importlib
+import secrets
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from metaharness.config.experiment import Experiment
+from metaharness.config.loading import Config
+from metaharness.config.objects import build_proposer
+from metaharness.config.settings import OWN_OPTIMISER, Settings
+from metaharness.errors import BudgetSpent, UserError, require_extra
+from metaharness.operations.naming import default_folder
+from metaharness.operations.opening import open_search
+from metaharness.proposers.base import Proposer
+from metaharness.proposers.tune import Tune
+from metaharness.reporter import Reporter
+from metaharness.rivals.rival_search import RivalSearch
+from metaharness.runs import folder
+from metaharness.runs.history import History
+from metaharness.search import outbox
+from metaharness.search.loop import optimise
+from metaharness.search.outcome import SearchOutcome
+from metaharness.search.search import Search
+from metaharness.search.settings import SearchPlan
+
+ASK_ORIGIN = "ask"  # The origin of candidates that come in through `ask` and `tell`.
+
+
+async def search(config: Config, reporter: Reporter) -> SearchOutcome:
+    """Start a search, or resume the one that `run=`, or else the same settings, name."""
+    settings = config.settings
+    proposer = build_proposer(settings)
+    check_optimiser(settings.optimiser, proposer)
+    experiment = Experiment.build(config)
+    path = config.run_path or default_folder(experiment, proposer, proposer.name)
+    async with open_search(experiment, path, plan_of(settings), proposer, reporter) as opened:
+        if opened.plan.rival:
+            return await opened.within_budget(partial(_optimise_with_rival, opened, settings.optimiser))
+        tuners = [Tune(after=proposer.name) for _ in range(settings.then_tune)]
+        return await opened.within_budget(partial(optimise, opened, [proposer, *tuners]))
+
+
+async def ask(config: Config, to: str | None, reporter: Reporter) -> tuple[Path, Path]:
+    """Evaluate whatever is waiting, and prepare a folder for the next iteration. Return the run, and that folder."""
+    experiment = Experiment.build(config)
+    path = config.run_path or default_folder(experiment, build_proposer(config.settings), ASK_ORIGIN)
+    async with open_search(experiment, path, _plan_for_outsider(config.settings, 0), None, reporter) as opened:
+        outcome = await opened.within_budget(opened.evaluate_seeds)
+        if outcome.cap:
+            raise BudgetSpent(outcome.cap)
+        iteration = opened.run.next_iteration
+        already_prepared = opened.run.asked.get(iteration)
+        if already_prepared and already_prepared.is_dir() and not to:
+            return path, already_prepared  # It keeps whatever has been written there.
+
+        default_name = f"{path.resolve().name}-{iteration:02}-{secrets.token_hex(2)}"
+        destination = Path(to).expanduser() if to else folder.RUNS / "asks" / default_name
+        folder.check_free(destination.absolute())
+        workspace = await opened.ask(ASK_ORIGIN, destination.absolute())
+        return path, workspace.folder
+
+
+async def tell(config: Config, reporter: Reporter) -> SearchOutcome:
+    """Validate and evaluate what is in the outbox of the folder that `ask` prepared, or finish doing so."""
+    assert config.run_path
+    history = History(config.run_path)
+    asked_folder = history.asked.get(history.next_iteration)
+    if asked_folder is None and not history.unfinished:
+        raise UserError(f"{history.path} is not waiting for candidates: `metaharness ask` first.")
+    if asked_folder and not outbox.candidate_files(asked_folder / "outbox"):
+        raise UserError(f"{asked_folder / 'outbox'} holds no .py file: write your candidates there, and `tell` again.")
+    plan = _plan_for_outsider(config.settings, history.next_iteration if asked_folder else 0)
+
+    async with open_search(Experiment.build(config), history.path, plan, None, reporter) as opened:
+
+        async def hand_in() -> None:
+            await opened.evaluate_seeds()
+            if not opened.finished:
+                await opened.tell(opened.reopen(ASK_ORIGIN))
+
+        return await opened.within_budget(hand_in)
+
+
+def plan_of(settings: Settings) -> SearchPlan:
+    budget = settings.budget
+    if settings.optimiser != OWN_OPTIMISER:  # A rival makes as many proposals as our loop may, one in each iteration.
+        return SearchPlan(iterations=budget.iterations * budget.candidates, candidates=1, hours=budget.hours, rival=True)
+    return SearchPlan(
+        iterations=budget.iterations,
+        candidates=budget.candidates,
+        view=settings.view,
+        racing=settings.racing,
+        hours=budget.hours,
+        tuned_afterwards=settings.then_tune > 0,
+        smoke=settings.smoke.running,
+    )
+
+
+def check_optimiser(name: str, proposer: Proposer) -> None:
+    """Raise `UserError` if an optimiser is not installed, or lacks the model that it would write with."""
+    if name != OWN_OPTIMISER and proposer.model is None:
+        raise UserError(f"{name} writes with the proposer's model: add proposer=agent, or another that has one.")
+    if name in ("gepa", "openevolve"):
+        require_extra("compare", name)
+
+
+def _plan_for_outsider(settings: Settings, iterations: int) -> SearchPlan:
+    """`budget.iterations` does not limit someone who proposes through `ask` and `tell`, and no other has a turn."""
+    return replace(
+        plan_of(settings),
+        iterations=iterations,
+        candidates=settings.budget.candidates,
+        view=settings.view,
+        rival=False,
+        tuned_afterwards=False,
+    )
+
+
+async def _optimise_with_rival(opened: Search, name: str) -> None:
+    await opened.evaluate_seeds()
+    if not opened.finished:
+        rival = importlib.import_module(f"metaharness.rivals.{name}")
+        await rival.optimise(RivalSearch(opened, name))

@@ -1,0 +1,139 @@
+"""Runs the `gepa` package, with the harness's source as the one text that it optimises.
+
+The package blocks, so it runs on a thread, and hands each coroutine that it needs back to the host's task.
+"""
+
+import asyncio
+import threading
+from collections.abc import Coroutine, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from metaharness.rivals.rival_search import REPLY_FORM, RivalSearch
+from metaharness.runs.records import ExampleKey, example_scores
+from metaharness.runs.trace import last_events, trace_path
+
+T = TypeVar("T")
+
+_REFLECTION = "This is the harness:\n\n```\n<curr_param>\n```\n\nIt did this on some examples:\n\n<side_info>\n\n"
+# GEPA skips a batch on which the parent is perfect, so with a perfect parent it would never propose, and never end.
+_MAX_ROUNDS_WITHOUT_PROPOSAL = 200
+
+
+class _HostHasStopped(BaseException):
+    """Ends the package's thread. It is no `Exception`, so that the package's own handlers let it through."""
+
+
+@dataclass
+class _Request:
+    """A coroutine that the package's thread wants the host to await."""
+
+    coroutine: Coroutine[Any, Any, Any]
+    result: Any = None
+    done: threading.Event = field(default_factory=threading.Event)
+
+
+class _Adapter:
+    """The package's adapter, reflection model, stop condition and logger, in one.
+
+    Each proposal is evaluated once, on the whole search set. The package sees only the examples that it asks for.
+    """
+
+    propose_new_texts = None  # The package then uses its own way of proposing.
+
+    def __init__(self, search: RivalSearch) -> None:
+        self.requests: asyncio.Queue[_Request | None] = asyncio.Queue()  # None means that the thread has ended.
+        self.host_has_stopped = threading.Event()
+        self._search = search
+        self._loop = asyncio.get_running_loop()
+        self._has_new_proposal = False
+        self._rounds_without_proposal = 0
+
+    def reflect(self, prompt: str) -> str:
+        self._has_new_proposal = True
+        self._rounds_without_proposal = 0
+        return self._await_on_host(self._search.call_model([{"role": "user", "content": prompt}]))
+
+    def evaluate(self, batch: list[ExampleKey], candidate: dict[str, str], capture_traces: bool = False) -> Any:
+        from gepa import EvaluationBatch
+
+        if self._has_new_proposal:
+            self._has_new_proposal = False
+            recorded = self._await_on_host(self._search.submit(candidate["harness"]))
+        else:
+            recorded = self._search.find(candidate["harness"])
+
+        scores = [0.0 for _ in batch]
+        traces: list[Path | None] = [None for _ in batch]
+        if recorded and recorded.result:
+            experience = self._search.run.experience
+            all_scores = example_scores(experience.outcomes(recorded))
+            scores = [all_scores[dataset][example] for dataset, example in batch]
+            traces = [trace_path(experience.folder(recorded), dataset, example) for dataset, example in batch]
+        return EvaluationBatch(outputs=scores, scores=scores, trajectories=traces if capture_traces else None)
+
+    def make_reflective_dataset(self, candidate: Any, batch: Any, components: Any) -> Mapping[str, Sequence[Any]]:
+        return {"harness": [_describe_trial(trace) for trace in batch.trajectories]}
+
+    def should_stop(self, state: Any) -> bool:
+        self._rounds_without_proposal += 1
+        is_stuck = self._rounds_without_proposal > _MAX_ROUNDS_WITHOUT_PROPOSAL
+        return self._search.proposals_left <= 0 or is_stuck or self.host_has_stopped.is_set()
+
+    def log(self, message: str) -> None:
+        pass
+
+    def _await_on_host(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """The host's own task awaits it, so that an outage or a spent budget is raised there."""
+        request = _Request(coroutine)
+        self._loop.call_soon_threadsafe(self.requests.put_nowait, request)
+        while not request.done.wait(0.05):
+            if self.host_has_stopped.is_set():
+                raise _HostHasStopped
+        return cast("T", request.result)
+
+
+def _describe_trial(trace: Path | None) -> dict[str, Any]:
+    events = last_events(trace) if trace else {}
+    result = events.get("result", {})
+    verdict = f"The target is {result.get('target')!r}. The score is {result.get('score')}."
+    error = events.get("error", {}).get("text", "")
+    return {
+        "Input": events.get("input", {}).get("text"),
+        "Answer": result.get("answer"),
+        "Feedback": " ".join([verdict, result.get("feedback", ""), error]).strip(),
+    }
+
+
+async def optimise(search: RivalSearch) -> None:
+    import gepa
+
+    adapter = _Adapter(search)
+    examples = search.evaluator.examples("search")
+
+    def run_package() -> None:
+        with suppress(_HostHasStopped):
+            gepa.optimize(
+                seed_candidate={"harness": search.source_of(search.best_seed())},
+                trainset=examples,
+                valset=examples,
+                adapter=adapter,
+                reflection_lm=adapter.reflect,
+                reflection_prompt_template=f"{search.task_description}\n\n{_REFLECTION}Write a better one. {REPLY_FORM}",
+                stop_callbacks=adapter.should_stop,
+                logger=adapter,
+                run_dir=str(search.run.private / "gepa"),  # It resumes from there.
+                seed=search.evaluator.seed,
+            )
+
+    thread = asyncio.ensure_future(asyncio.to_thread(run_package))
+    thread.add_done_callback(lambda _: adapter.requests.put_nowait(None))
+    try:
+        while request := await adapter.requests.get():
+            request.result = await request.coroutine
+            request.done.set()
+    finally:
+        adapter.host_has_stopped.set()
+        await thread

@@ -1,0 +1,221 @@
+"""The leakage audit, which looks in a harness's code for signs of the search examples themselves.
+
+Texts are compared in their flat form: their words in lower case, with a space on either side of each.
+"""
+
+import ast
+import hashlib
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from metaharness import source
+from metaharness.data.dataset import Dataset, Item
+from metaharness.harness.text import CJK
+from metaharness.runs.harness_files import HarnessFiles
+
+_PHRASE_WORDS = 8  # A phrase in Chinese has twice as many characters.
+_MAX_EXAMPLES_PER_PHRASE = 2  # A phrase that more examples share is their common wording, and is no sign.
+_MIN_INPUT_WORDS = 2  # A shorter input may be in the code by chance.
+_LONG_KEY_WORDS = 5  # A key this long stands for an input. A shorter one is a rule.
+_LOOKUP_TABLE_ENTRIES = 3  # A harness that maps this many inputs to their answers is refused.
+_SUSPECT_RULES = 5  # This many rules, each of which singles out one example, are more than chance.
+_GENERIC_DATASET_NAMES = {"file", "starter", "paper", "own"}
+
+_WORD = re.compile(rf"[{CJK}]|[^\W_{CJK}]+")  # One Chinese character, or a run of other letters and digits.
+_CHINESE_CHARACTER = re.compile(f"[{CJK}]")
+_HASH = re.compile(r"\b[0-9a-f]{8,64}\b")
+
+
+@dataclass(frozen=True)
+class Findings:
+    flags: list[str]  # Each completes the sentence "It ...".
+    refusal: str  # Why the harness must not be evaluated, or "".
+
+
+class Audit:
+    """What a harness may know anyway is no sign: the instruction, the labels and the training examples."""
+
+    def __init__(self, datasets: Sequence[Dataset]) -> None:
+        self._flat_inputs: list[tuple[str, Item]] = []
+        self._items_by_phrase: dict[str, list[Item]] = defaultdict(list)
+        self._telling_names = [dataset.name for dataset in datasets if dataset.name not in _GENERIC_DATASET_NAMES]
+        allowed_texts = []
+        for dataset in datasets:
+            allowed_texts += [dataset.instruction, *dataset.labels, *(item.input for item in dataset.items("train"))]
+            # The name of a terminal task counts only if it has several words.
+            self._telling_names += [name for name in dataset.folders if "-" in name]
+            for item in dataset.items("search"):
+                self._flat_inputs.append((_flat(item.input), item))
+                for phrase in _phrases(item.input):
+                    self._items_by_phrase[phrase].append(item)
+        self._allowed_text = "\n".join(_flat(text) for text in allowed_texts)
+
+    def check(self, files: HarnessFiles) -> Findings:
+        tree = source.parse(files.source)
+        comments = re.findall("#.*", files.source)
+        other_files = list(files.others.values())
+        all_text = "\n".join([*comments, *_constants_in(tree), *other_files])
+
+        held = self._inputs_held_in(all_text)
+        hashed = self._inputs_hashed_in(all_text)
+        quoted = self._inputs_quoted_in(all_text) - held
+        mapped, singled_out = self._inputs_that_select_their_answer(tree)
+
+        # An input and its answer can also be a table without being a pair, as in two lists. A comment cannot.
+        statements = tree.body[1:] if ast.get_docstring(tree) is not None else tree.body
+        usable_text = _flat("\n".join([*_constants_in(*statements), *other_files]))
+        long_inputs = {item for item in held if _word_count(_flat(item.input)) >= _LONG_KEY_WORDS}
+        usable_inputs = {item for item in long_inputs if _flat(item.input) in usable_text} | hashed
+        mapped |= {item for item in usable_inputs if _flat(item.target) in usable_text}
+
+        flags = []
+        if held or hashed:
+            flags.append(f"holds {len(held | hashed)} search input(s)")
+        if quoted:
+            flags.append(f"holds long phrases from {len(quoted)} search input(s)")
+        if mapped:
+            flags.append(f"maps {len(mapped)} search input(s) to their answers")
+        if len(singled_out) >= _SUSPECT_RULES:
+            flags.append(f"has {len(singled_out)} rules that each single out a search example")
+        all_code = "\n".join(files.by_path.values())
+        flags += [f"names {name}" for name in self._telling_names if re.search(_any_spelling_of(name), all_code)]
+
+        refusal = ""
+        if len(mapped) >= _LOOKUP_TABLE_ENTRIES:
+            refusal = (
+                f"it is a lookup table: it maps {len(mapped)} search inputs to their answers, which helps on no other"
+            )
+        return Findings(flags, refusal)
+
+    def _inputs_held_in(self, text: str) -> set[Item]:
+        flat_text = _flat(text)
+        return {
+            item
+            for flat_input, item in self._flat_inputs
+            if _word_count(flat_input) >= _MIN_INPUT_WORDS
+            and flat_input in flat_text
+            and flat_input not in self._allowed_text
+        }
+
+    def _inputs_hashed_in(self, text: str) -> set[Item]:
+        hashes = set(_HASH.findall(text))
+        if not hashes:
+            return set()
+        return {item for _, item in self._flat_inputs if not hashes.isdisjoint(_usual_hashes_of(item.input))}
+
+    def _inputs_quoted_in(self, text: str) -> set[Item]:
+        quoted = set()
+        for phrase in _phrases(text):
+            items = self._items_by_phrase.get(phrase, [])
+            if 0 < len(items) <= _MAX_EXAMPLES_PER_PHRASE and phrase not in self._allowed_text:
+                quoted.update(items)
+        return quoted
+
+    def _inputs_that_select_their_answer(self, tree: ast.Module) -> tuple[set[Item], set[Item]]:
+        """Find the examples for which the code has a key that matches only them, paired with their answer.
+
+        Return those whose key is the input or much of it, and those whose key is only a little of it.
+        """
+        inputs_by_target = defaultdict(list)
+        for flat_input, item in self._flat_inputs:
+            inputs_by_target[_flat(item.target)].append((flat_input, item))
+
+        by_long_key = set()
+        by_short_key = set()
+        for key, value in {(_flat(key), _flat(value)) for key, value in _paired_constants(tree)}:
+            key_start = key.rstrip()  # A key may end in the middle of a word.
+            matches = [(text, item) for text, item in inputs_by_target.get(value, ()) if key_start in text]
+            if not key_start or key == value or len(matches) != 1 or key_start in self._allowed_text:
+                continue
+            flat_input, item = matches[0]
+            if key == flat_input or _word_count(key) >= _LONG_KEY_WORDS:
+                by_long_key.add(item)
+            else:
+                by_short_key.add(item)
+        return by_long_key, by_short_key
+
+
+def _flat(text: str) -> str:
+    return " " + "".join(f"{word} " for word in _WORD.findall(text.casefold()))
+
+
+def _word_count(flat_text: str) -> int:
+    return flat_text.count(" ") - 1
+
+
+def _phrases(text: str) -> set[str]:
+    """Return, in flat form, every run of words in a text that is long enough to be a quotation."""
+    words = _flat(text).split()
+
+    def runs_of(length: int) -> list[str]:
+        return [f" {' '.join(words[start : start + length])} " for start in range(len(words) - length + 1)]
+
+    phrases = {phrase for phrase in runs_of(_PHRASE_WORDS) if not _CHINESE_CHARACTER.search(phrase)}
+    if _CHINESE_CHARACTER.search(text):
+        phrases |= {phrase for phrase in runs_of(2 * _PHRASE_WORDS) if _CHINESE_CHARACTER.search(phrase)}
+    return phrases
+
+
+def _usual_hashes_of(text: str) -> Iterator[str]:
+    """Yield the hashes under which code could look a text up, at the lengths that they are usually cut to."""
+    for content in {text.encode(), text.lower().encode()}:
+        checksum = zlib.crc32(content)
+        yield str(checksum)
+        yield f"{checksum:08x}"
+        for algorithm in ("md5", "sha1", "sha256"):
+            whole = hashlib.new(algorithm, content, usedforsecurity=False).hexdigest()
+            for length in (8, 10, 12, 16, 32, len(whole)):
+                yield whole[:length]
+
+
+def _any_spelling_of(name: str) -> str:
+    """Return a pattern for a name in any case, and with a space, `_`, `-` or nothing between its parts."""
+    if name == "finer":
+        return "FiNER"  # In any other case it is an ordinary word.
+    parts = re.findall(r"[^\W\d_]+|\d+", name.removesuffix("_2"))  # So `terminal_bench_2` matches "Terminal-Bench".
+    not_after_a_letter_or_digit = r"(?<![^\W_])"
+    not_before_a_letter = "(?![a-z])"
+    return f"(?i){not_after_a_letter_or_digit}{'[ _-]?'.join(parts)}{not_before_a_letter}"
+
+
+def _constants_in(*nodes: ast.AST) -> list[str]:
+    """Return the strings and numbers that are written in some code, as text."""
+    constants = []
+    for node in nodes:
+        for child in ast.walk(node):
+            if not isinstance(child, ast.Constant):
+                continue
+            is_modest_integer = type(child.value) is int and abs(child.value) < 1e30  # `str` refuses a huge one.
+            if type(child.value) in (str, float) or is_modest_integer:
+                constants.append(str(child.value))
+    return constants
+
+
+def _paired_constants(tree: ast.Module) -> Iterator[tuple[str, str]]:
+    """Yield each two constants of which one may select the other, in both orders."""
+    for left_side, right_side in _paired_code(tree):
+        left_constants = _constants_in(left_side)
+        right_constants = _constants_in(*right_side)
+        if min(len(left_constants), len(right_constants)) > 3:
+            continue  # Two long lists are no pair.
+        for left in left_constants:
+            for right in right_constants:
+                yield left, right
+                yield right, left
+
+
+def _paired_code(tree: ast.Module) -> Iterator[tuple[ast.AST, Sequence[ast.AST]]]:
+    """Yield the two sides of each entry of a dict, each tuple or list of two, and each `if` and its body."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Dict(keys, values):
+                for key, value in zip(keys, values, strict=True):
+                    if key is not None:  # It is None for `**other`.
+                        yield key, [value]
+            case ast.Tuple([first, second]) | ast.List([first, second]):
+                yield first, [second]
+            case ast.If(condition, body):
+                yield condition, body

@@ -1,0 +1,79 @@
+"""Evaluates candidates on the search set: in full, or raced against the frontier."""
+
+from functools import partial
+
+from metaharness.concurrency import run_concurrently
+from metaharness.evaluation.evaluator import Evaluator
+from metaharness.evaluation.scoring import OnProgress, open_evaluation
+from metaharness.runs import events
+from metaharness.runs.history import History
+from metaharness.runs.records import Candidate, Outcome, frontier
+from metaharness.runs.run import Run
+from metaharness.search.progress import SearchProgress
+from metaharness.search.racing import ExampleScores, Race
+
+
+async def evaluate_unfinished(run: Run, evaluator: Evaluator, progress: SearchProgress, *, racing: bool) -> None:
+    """Evaluate and record the candidates that are waiting. They run concurrently, to keep the model server busy."""
+    candidates = run.unfinished
+    races = {}
+    if racing:
+        iterations = {candidate.iteration for candidate in candidates if not candidate.is_seed}
+        races = {iteration: _race_for(iteration, run, evaluator) for iteration in iterations}
+
+    async def evaluate_and_report(candidate: Candidate) -> None:
+        on_progress = partial(progress.advance, candidate)
+        await _evaluate(candidate, races.get(candidate.iteration), run, evaluator, on_progress)
+        progress.end_evaluation(run.candidates[candidate.id])
+
+    progress.begin_evaluations(candidates)
+    await run_concurrently(evaluate_and_report(candidate) for candidate in candidates)
+
+
+def _race_for(iteration: int, run: History, evaluator: Evaluator) -> Race | None:
+    """Return the race that an iteration's candidates run, or None if there is no frontier to race against.
+
+    It depends only on the candidates from before that iteration, so neither timing nor a crash can change it.
+    """
+    first_id = min(run.iterations[iteration].candidate_ids)
+    earlier = [
+        candidate
+        for candidate in run.candidates.values()
+        if candidate.id < first_id and (candidate.can_win or candidate.status == "partial")
+    ]
+    scores = {candidate.id: ExampleScores.of(candidate.label, run.experience.outcomes(candidate)) for candidate in earlier}
+    frontier_scores = [scores[candidate.id] for candidate in frontier(earlier)]
+    if not frontier_scores:
+        return None
+    return Race(evaluator.examples("search"), list(scores.values()), frontier_scores, evaluator.seed)
+
+
+async def _evaluate(
+    candidate: Candidate, race: Race | None, run: Run, evaluator: Evaluator, on_progress: OnProgress
+) -> None:
+    examples = evaluator.examples("search")
+    batches = race.batches() if race else [examples]
+    folder = run.experience.folder(candidate)
+    outcomes: list[Outcome] = []
+    beaten_by = None
+
+    async with open_evaluation(evaluator, run.files[candidate.id], "search", folder, on_progress) as evaluation:
+        for batch in batches:
+            outcomes += await evaluation.score(batch)
+            # A harness that calls no model costs nothing to finish, and its whole score is wanted as a control.
+            if race and any(outcome.calls for outcome in outcomes):
+                beaten_by = race.beaten_by(ExampleScores.of(candidate.label, outcomes))
+                if beaten_by:
+                    break
+        result = evaluation.finish(outcomes)
+
+    usd_so_far = evaluator.gateway.meter.spent.usd
+    if beaten_by is None:
+        run.record(events.Evaluated(candidate.id, result, usd_so_far))
+        return
+    lead = ExampleScores.of(candidate.label, outcomes).lead_over(beaten_by)
+    reason = (
+        f"racing stopped it after {result.examples} of {len(examples)} examples, "
+        f"with {lead:+.3g} correct against {beaten_by.name}"
+    )
+    run.record(events.Dropped(candidate.id, reason, usd_so_far))

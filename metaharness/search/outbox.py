@@ -1,0 +1,80 @@
+"""Reads what a proposer has left in its outbox, trusting none of it."""
+
+import os
+import re
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from metaharness import source
+from metaharness.proposers.workspace import Workspace
+from metaharness.runs.history import History
+
+_NOTES = "notes.md"
+
+
+def candidate_files(outbox: Path) -> list[Path]:
+    """Return the outbox's Python files, without the hidden ones that an editor or the Finder leaves."""
+    return sorted(file for file in outbox.glob("*.py") if not file.name.startswith("."))
+
+
+def candidate_name(file: Path) -> str:
+    """Return a name that is safe as part of a folder's name."""
+    return re.sub(r"[^\w.-]+", "-", file.stem)[:60]
+
+
+def read_file(path: Path) -> str:
+    """Return the text of a file in an outbox, or raise `InvalidSource`.
+
+    No link is followed, since the host can read what the proposer must not. No pipe is waited on.
+    """
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError as error:
+        raise source.InvalidSource("it is not a regular, readable file") from error
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise source.InvalidSource("it is not a regular, readable file")
+    with open(descriptor, "rb") as file:
+        return source.decode(file.read(source.MAX_BYTES + 1))
+
+
+def keep_notes(run: History, workspace: Workspace) -> None:
+    """Copy the proposer's notes, if it wrote any, into the experience."""
+    try:
+        notes = read_file(workspace.outbox / _NOTES)
+    except source.InvalidSource:
+        return
+    folder = run.iteration_folder(workspace.iteration)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _NOTES).write_text(notes, "utf-8", "replace")
+
+
+def saved_path(run: History, iteration: int) -> Path:
+    """Return where an outbox waits whose turn has ended, but whose validation was interrupted."""
+    return run.private / "unvalidated" / f"{iteration:02}"
+
+
+def save(run: History, workspace: Workspace) -> None:
+    destination = saved_path(run, workspace.iteration)
+    with suppress(OSError):  # Another error is being raised, and this one must not hide it.
+        destination.parent.mkdir(exist_ok=True)
+        workspace.outbox.rename(destination)
+
+
+def restore_saved(run: History, workspace: Workspace) -> bool:
+    """Fill the outbox from the one that was saved for its iteration. Return False if none was."""
+    saved = saved_path(run, workspace.iteration)
+    if not saved.is_dir():
+        return False
+    for file in [*candidate_files(saved), *saved.glob(_NOTES)]:
+        if file.is_file() and not file.is_symlink():
+            shutil.copyfile(file, workspace.outbox / file.name)
+        else:
+            (workspace.outbox / file.name).mkdir()  # It is then refused, like anything else that is not a file.
+    return True
+
+
+def discard_saved(run: History, iteration: int) -> None:
+    shutil.rmtree(saved_path(run, iteration), ignore_errors=True)

@@ -1,0 +1,44 @@
+"""How a search stands when a command has finished with it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from metaharness.models.ledger import Cost
+from metaharness.runs.records import Candidate, frontier
+
+
+@dataclass(frozen=True)
+class SearchOutcome:
+    path: Path  # The run folder.
+    candidates: list[Candidate]
+    iterations: int
+    cap: str | None  # The cap that ended the search early, as in "budget.usd=5".
+    spent_by: Mapping[str, Cost]  # By role, such as "model" or "proposer".
+    priced: bool  # Whether every model has a known price.
+    broken_verifiers: dict[str, str]  # What is wrong with each, by the id of its task.
+
+    @property
+    def spent(self) -> Cost:
+        return sum(self.spent_by.values(), Cost())
+
+    @property
+    def empty_iterations(self) -> list[int]:
+        """The iterations that gave no valid candidate."""
+        with_a_candidate = {candidate.iteration for candidate in self.candidates if candidate.accepted}
+        return [number for number in range(1, self.iterations + 1) if number not in with_a_candidate]
+
+    def to_json(self) -> dict[str, Any]:
+        best_first = [candidate.to_json() for candidate in frontier(self.candidates)]
+        return {
+            "run": str(self.path),
+            "best": best_first[0] if best_first else None,
+            "frontier": best_first,
+            "iterations": self.iterations,
+            "barren_iterations": self.empty_iterations,
+            "stopped_at": self.cap,
+            "spent": asdict(self.spent) | {"usd": self.spent.usd if self.priced else None},
+            "spent_by": {role: asdict(cost) for role, cost in self.spent_by.items()},
+            "broken_verifiers": self.broken_verifiers,
+        }

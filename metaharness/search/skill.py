@@ -1,0 +1,98 @@
+"""Writes SKILL.md, which tells a proposer about its job and about this run."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from string import Template
+
+from metaharness.data.dataset import Dataset
+from metaharness.evaluation.evaluator import Evaluator
+from metaharness.search.settings import SearchPlan
+
+_PROTOCOLS = {
+    "offline": "For each data set, `learn` is called once, with all the training examples.",
+    "online": "For each data set, every training example is first solved, and then passed to `learn` alone, with its "
+    "`.prediction`, its `.score`, and the `.notes` that `solve` logged. So `solve` must work before any `learn`.",
+}
+_VIEWS = {
+    "full": "In this run you have the raw trace of every example, and `train/` if the task has training examples. "
+    "There is no `summary.md`.",
+    "summaries": "In this run you have code, scores and each `summary.md`. There are no traces and no `train/`.",
+    "scores": "In this run you have code and scores only. There are no traces, no `train/` and no `summary.md`.",
+}
+_SHELL_IN_SANDBOX = "You have a shell, and `python` with the libraries that a harness may import."
+_SHELL_OUTSIDE_SANDBOX = (
+    "Work from this folder, with `bin/` first on your `PATH`: it has `metaharness`, and a `python` with the libraries "
+    "that a harness may import. A file that fails validation gets no second try, so run it on a stand-in `ctx` first."
+)
+_SMOKE_TEST = """**This run only tests the set-up, on a very small budget.** Its scores do not matter. Read one seed and
+one of its traces, write one valid harness that differs a little from that seed, and stop. The rest of this file
+describes a real run.
+
+"""
+_TUNED_AFTERWARDS = """
+## Tuning
+
+After you, a tuner tries other values for the constants that your harnesses declare. So work on structure, and declare
+each choice that you would have to guess at, at the top of the file:
+
+```python
+STYLE: Literal["list", "chat"] = "list"
+SHOTS: Annotated[int, Range(1, 16)] = 4  # Range is in metaharness.harness.
+VERIFY: bool = True
+```
+"""
+
+
+def render_skill(evaluator: Evaluator, plan: SearchPlan, iteration: int, *, in_sandbox: bool) -> str:
+    """Return the text of SKILL.md for one iteration."""
+    values = {
+        "iteration": iteration,
+        "candidates": plan.candidates,
+        "size": len(evaluator.examples("search")),
+        "view": _VIEWS[plan.view],
+        "shell": _SHELL_IN_SANDBOX if in_sandbox else _SHELL_OUTSIDE_SANDBOX,
+        "contract": render_contract(evaluator).strip(),
+    }
+    skill = _fill_template("skill.md", values)
+    if plan.smoke:
+        return _SMOKE_TEST + skill
+    if plan.tuned_afterwards:
+        return skill + _TUNED_AFTERWARDS
+    return skill
+
+
+def render_contract(evaluator: Evaluator) -> str:
+    """Return the part of the skill that says what a harness is, what the task is, and what is forbidden."""
+    model = evaluator.gateway.provider.settings
+    embed = "nothing, in this run"
+    if evaluator.embeddings.installed:
+        embed = (
+            f"a unit vector for each text, as a list, from `{evaluator.embeddings.name}`. It adds no `context_tokens`"
+        )
+    dataset_lines = [_describe(dataset) for dataset in evaluator.datasets]
+    values = {
+        **{name: f"{limit:g}" for name, limit in asdict(evaluator.limits).items()},
+        "model": model.name,
+        "temperature": f"{model.temperature:g}",
+        "max_tokens": model.max_tokens,
+        "window": f"{evaluator.gateway.window:,}",
+        "embed": embed,
+        "protocol": _PROTOCOLS[evaluator.protocol],
+        "task": evaluator.task.skill,
+        "datasets": "\n".join(["The data sets of this run:\n", *dataset_lines]),
+    }
+    return _fill_template("contract.md", values)
+
+
+def _describe(dataset: Dataset) -> str:
+    sizes = f"{len(dataset.items('train'))} training and {len(dataset.items('search'))} search examples"
+    labels = list(dataset.labels) if dataset.labels else "not published"
+    line = f"- `{dataset.name}`: {sizes}. Instruction: {dataset.instruction!r}. Labels: {labels}."
+    if dataset.grader:
+        line += f" Grader: {dataset.grader}."
+    return line
+
+
+def _fill_template(file_name: str, values: Mapping[str, object]) -> str:
+    return Template(Path(__file__).with_name(file_name).read_text("utf-8")).substitute(values)

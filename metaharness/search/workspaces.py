@@ -1,0 +1,88 @@
+"""Prepares the workspace of each iteration."""
+
+import shutil
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from metaharness.evaluation.evaluator import Evaluator
+from metaharness.models.gateway import Gateway
+from metaharness.proposers.workspace import Workspace
+from metaharness.runs.history import History
+from metaharness.runs.trace import Trace
+from metaharness.runs.views import copy_view
+from metaharness.sandbox.local import write_commands
+from metaharness.search import outbox
+from metaharness.search.settings import SearchPlan
+from metaharness.search.skill import render_skill
+from metaharness.search.summaries import write_missing_summaries
+
+
+@dataclass(frozen=True)
+class Workspaces:
+    """Each method returns a workspace for the run's next iteration."""
+
+    run: History
+    evaluator: Evaluator
+    plan: SearchPlan
+    proposer_gateway: Gateway | None
+
+    async def make_temporary(self) -> Workspace:
+        """Prepare a workspace inside the run, for a proposer that this process runs."""
+        folder = (self.run.path / "workspace").resolve()
+        shutil.rmtree(folder, ignore_errors=True)  # A killed search leaves its workspace behind.
+        if outbox.saved_path(self.run, self.run.next_iteration).is_dir():
+            transcript_path = None  # This turn has been taken, and its transcript is in place.
+        else:
+            self._set_aside_interrupted_turn()
+            transcript_path = self.run.iteration_folder(self.run.next_iteration) / "transcript.jsonl"
+        await self._fill(folder, in_sandbox=True)
+        return self.at(folder, transcript_path)
+
+    async def make_lasting(self, folder: Path) -> Workspace:
+        """Prepare a workspace for the user, or an agent of theirs. Its `bin/` has `metaharness` and `python`."""
+        self._set_aside_interrupted_turn()
+        await self._fill(folder, in_sandbox=False)
+        write_commands(folder / "bin")
+        return self.at(folder)
+
+    def at(self, folder: Path, transcript_path: Path | None = None) -> Workspace:
+        """Return the workspace of a folder that is already prepared."""
+        return Workspace(
+            folder=folder,
+            iteration=self.run.next_iteration,
+            candidates=self.plan.candidates,
+            seed=self.evaluator.seed,
+            sandbox=self.evaluator.workers.sandbox,
+            hidden=self.evaluator.workers.hidden,
+            gateway=self.proposer_gateway,
+            transcript=Trace(transcript_path),
+            smoke=self.plan.smoke,
+        )
+
+    async def _fill(self, folder: Path, *, in_sandbox: bool) -> None:
+        if self.plan.rival:
+            (folder / "outbox").mkdir(parents=True)
+            return
+        if self.plan.view == "summaries":
+            summarising_model = (self.proposer_gateway or self.evaluator.gateway).provider
+            gateway = self.evaluator.gateway.with_model(summarising_model, "summaries")
+            await write_missing_summaries(self.run.experience, gateway)
+        is_read_only = in_sandbox and self.evaluator.workers.sandbox.confines
+        copy_view(self.run.experience.path, folder / "experience", self.plan.view, hard_links=is_read_only)
+        (folder / "outbox").mkdir()
+        (folder / "scratch").mkdir()
+        skill = render_skill(self.evaluator, self.plan, self.run.next_iteration, in_sandbox=in_sandbox)
+        (folder / "SKILL.md").write_text(skill, "utf-8")
+
+    def _set_aside_interrupted_turn(self) -> None:
+        """Move the transcript of an interrupted turn out of the experience, so that the new turn does not see it."""
+        interrupted = self.run.iteration_folder(self.run.next_iteration)
+        if not interrupted.exists():
+            return
+        for attempt in count(1):
+            destination = self.run.private / "interrupted" / f"{interrupted.name}-{attempt}"
+            if not destination.exists():
+                destination.parent.mkdir(parents=True, exist_ok=True)
+                interrupted.rename(destination)
+                return

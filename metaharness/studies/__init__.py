@@ -1,0 +1,1 @@
+"""The paper's comparisons, each of which is made of several searches or tests."""
