@@ -1,4 +1,4 @@
-"""Small conventions shared by everything that writes to disk."""
+"""The cache folder, hashes, JSON and atomic writes, for everything that stores data on disk."""
 
 import hashlib
 import json
@@ -10,24 +10,32 @@ from platformdirs import user_cache_path
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("METAHARNESS_CACHE") or user_cache_path("metaharness")).expanduser().resolve()
+    """Return the folder that all runs share: METAHARNESS_CACHE, or else one in the user's cache."""
+    folder = os.environ.get("METAHARNESS_CACHE") or user_cache_path("metaharness")
+    return Path(folder).expanduser().resolve()
 
 
 def json_line(value: Any, indent: int | None = None) -> bytes:
-    """JSON that grep can match. A lone surrogate, which UTF-8 cannot hold, becomes its JSON escape."""
+    """Return `value` as JSON in UTF-8, with a final newline.
+
+    Text outside ASCII is not escaped, so that grep can match it. The exception is a lone surrogate, which UTF-8
+    cannot hold.
+    """
     return json.dumps(value, ensure_ascii=False, indent=indent).encode("utf-8", "backslashreplace") + b"\n"
 
 
 def digest(*values: Any) -> str:
+    """Return the SHA-256 of JSON values, in hexadecimal. The order of a dictionary's keys does not matter."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def seed_from(*values: Any) -> int:
+    """Return a 32-bit random seed that depends only on `values`."""
     return int(digest(*values)[:8], 16)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Replace a file so that a reader, or a crash, finds the old content or the new."""
+    """Replace a file in one step, so that neither a reader nor a crash meets half-written content."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.part")
     draft.write_bytes(content)

@@ -1,4 +1,4 @@
-"""What passes between the gateway and a provider."""
+"""The `Model` and `Provider` protocols, and the records that pass between the gateway and a provider."""
 
 import json
 from dataclasses import dataclass
@@ -19,11 +19,21 @@ from pydantic import (
 from metaharness.errors import Rejected
 from metaharness.harness import Reply
 
+Schema = TypeVar("Schema", bound=BaseModel)
+
+# The fields of a request that are part of every cache key.
+_ORIGINAL_KEY_FIELDS = ("messages", "max_tokens", "temperature", "stop", "choices", "tools")
+
+
+def _replace_lone_surrogates(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+# A string that is not empty.
 Text = Annotated[str, Field(min_length=1)]
-Sendable = Annotated[
-    str, Field(max_length=1 << 20), AfterValidator(lambda text: text.encode(errors="replace").decode())
-]
-S = TypeVar("S", bound=BaseModel)
+
+# A string from a harness, limited in length and made safe to encode as UTF-8.
+Sendable = Annotated[str, Field(max_length=1024 * 1024), AfterValidator(_replace_lone_surrogates)]
 
 
 class Strict(BaseModel):
@@ -32,28 +42,33 @@ class Strict(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
-def checked(shape: type[S], given: Any) -> S:
-    """What a harness asked for, or `Rejected`."""
+def checked(schema: type[Schema], arguments: Any) -> Schema:
+    """Validate the arguments of a harness's call against `schema`. Raise `Rejected` with the first fault."""
     try:
-        return shape.model_validate(given)
+        return schema.model_validate(arguments)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise Rejected(f"bad request: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+        fault = error.errors()[0]
+        location = ".".join(str(step) for step in fault["loc"])
+        raise Rejected(f"bad request: {location}: {fault['msg']}") from error
 
 
 class Part(BaseModel, extra="allow"):
+    """One text or image in the content of a message."""
+
     type: Literal["text", "image_url"]
     text: str | None = None
     image_url: dict[str, str] | None = None
 
 
 class Message(BaseModel, extra="allow"):
+    """The fields of a chat message that are checked. Any others are passed on as they are."""
+
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[Part] | None = None
 
 
 class Request(Strict):
-    """One call of a harness, in the OpenAI chat shape."""
+    """One call to a chat model, in the OpenAI chat shape."""
 
     messages: list[dict[str, Any]] = Field(min_length=1)
     max_tokens: PositiveInt
@@ -63,30 +78,35 @@ class Request(Strict):
     tools: list[dict[str, Any]] = []
 
     @model_validator(mode="after")
-    def _can_be_sent(self) -> Self:
+    def _check_messages(self) -> Self:
         for message in self.messages:
             Message.model_validate(message)
-        self.prompt_bytes()
+        self.prompt_bytes()  # This raises if the prompt cannot be sent as JSON in UTF-8.
         return self
 
     def key_fields(self) -> dict[str, Any]:
-        """What a reply is stored under. A field that is added later counts only where it is set, so old keys hold."""
-        always = ("messages", "max_tokens", "temperature", "stop", "choices", "tools")
-        return {name: getattr(self, name) for name in always} | self.model_dump(
-            exclude={*always}, exclude_defaults=True
-        )
+        """Return the fields that go into the cache key of this request's reply.
+
+        A field that a later release adds counts only where it is set, so that old keys stay valid.
+        """
+        original_fields = {name: getattr(self, name) for name in _ORIGINAL_KEY_FIELDS}
+        later_fields = self.model_dump(exclude=set(_ORIGINAL_KEY_FIELDS), exclude_defaults=True)
+        return original_fields | later_fields
 
     def prompt_bytes(self) -> int:
+        """Return the size of the messages and tools as JSON."""
         return len(json.dumps([self.messages, self.tools], ensure_ascii=False, allow_nan=False).encode())
 
     def used(self, *names: str) -> tuple[str, ...]:
-        """Those of the optional parameters `names` that this request sets."""
+        """Return those of the optional parameters `names` that this request sets."""
         return tuple(name for name in names if getattr(self, name) != [])
 
 
 @dataclass(frozen=True)
 class Usage:
-    prompt_tokens: int = 0  # Includes the two counts below.
+    """The tokens that a call is billed for."""
+
+    prompt_tokens: int = 0  # Includes the tokens read from and written to the provider's prompt cache.
     completion_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
@@ -94,9 +114,11 @@ class Usage:
 
 @dataclass(frozen=True)
 class Completion:
+    """A provider's answer to one request."""
+
     reply: Reply
     usage: Usage
-    dropped: tuple[str, ...] = ()  # Parameters that the provider lacks.
+    dropped: tuple[str, ...] = ()  # The parameters that were left out because the provider does not support them.
 
 
 @dataclass(frozen=True)
@@ -109,17 +131,19 @@ class Endpoint:
 
 
 class TransientError(Exception):
-    """A failure that may pass."""
+    """A call failed, but trying again may succeed. `retry_after` is the seconds that the provider asks us to wait."""
 
     def __init__(
         self, cause: str, retry_after: float | None = None, *, timed_out: bool = False, throttled: bool = False
     ) -> None:
         super().__init__(cause)
-        self.retry_after, self.timed_out, self.throttled = retry_after, timed_out, throttled
+        self.retry_after = retry_after
+        self.timed_out = timed_out
+        self.throttled = throttled
 
 
 class Price(Strict):
-    """Dollars for a million tokens."""
+    """A model's prices, in dollars for a million tokens."""
 
     input: NonNegativeFloat | None = None
     output: NonNegativeFloat | None = None
@@ -128,42 +152,49 @@ class Price(Strict):
 
 
 class ModelSettings(Strict):
+    """The settings that every model has."""
+
     name: Text
     concurrency: PositiveInt = 16
-    max_tokens: PositiveInt = 4096  # For calls that do not say.
+    max_tokens: PositiveInt = 4096  # The default, for calls that set no limit.
     temperature: float = Field(0, ge=0, le=2)
-    window: PositiveInt | None = None  # Tokens of prompt and reply together, if not what the server or the vendor says.
+    # The most tokens of prompt and reply together. By default the server or the table of prices supplies it.
+    window: PositiveInt | None = None
     patience: PositiveFloat = 120  # Seconds of nothing but failures that count as an outage.
     price: Price = Price()
-    cache_prompts: bool = False  # For a provider that must be asked, and charges extra for what is never read again.
+    # Whether to ask the provider to cache prompts. It charges extra for that, even if a prompt is never read again.
+    cache_prompts: bool = False
 
 
 class Model(Protocol):
-    """What is opened, priced and closed: a chat model or an embedder."""
+    """A chat model or an embedder, as far as is needed to open, price and close it."""
 
     @property
     def settings(self) -> ModelSettings: ...
 
     @property
     def identity(self) -> dict[str, Any]:
-        """All that decides what a request gets back. It is part of each cache key, and a run is bound to it."""
+        """The settings that can change a reply. They are part of each cache key, and a run is bound to them."""
 
     @property
     def vendor(self) -> str | None:
-        """Who charges for it, as `genai-prices` names them; "" if nobody can; None if we cannot tell."""
+        """Who charges for the model, as `genai-prices` names them. It is "" for a free model, and None if unknown."""
 
     async def open(self) -> None:
-        """Get ready at no cost, or raise `UserError`."""
+        """Get ready for calls without spending anything, or raise `UserError`."""
 
     async def close(self) -> None: ...
 
 
 class Provider(Model, Protocol):
+    """A chat model."""
+
     @property
     def origin(self) -> str:
-        """What tells its server from another that uses the same name. Runs share replies only within one origin."""
+        """Tells apart servers that use the same model name. Runs share cached replies only within one origin."""
 
-    def endpoint(self) -> Endpoint: ...
+    def endpoint(self) -> Endpoint:
+        """Return where the relay should send an agent's calls, or raise `UserError` if there is no such place."""
 
     async def complete(self, request: Request, seed: int) -> Completion:
-        """One attempt. Raises `TransientError`, `Rejected`, or `Outage` where trying again cannot help."""
+        """Try the request once. Raise `TransientError` if a retry may help, and otherwise `Rejected` or `Outage`."""

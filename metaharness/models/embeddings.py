@@ -1,4 +1,4 @@
-"""Every call to an embedder: cached, and metered under the run's budget where it can cost money."""
+"""Caches the calls to an embedder, and meters those that can cost money under the run's budget."""
 
 import asyncio
 import sqlite3
@@ -16,14 +16,20 @@ from metaharness.models.meter import Meter
 from metaharness.models.retry import Retrier
 from metaharness.storage import digest
 
-_TEXTS_IN_A_CALL = 128
+_TEXTS_PER_CALL = 128
 
 
 class Embeddings:
+    """Makes every call to one embedder, as a `Gateway` does for a chat model. `cache` is an SQLite file."""
+
     def __init__(self, embedder: Embedder, meter: Meter, cache: Path) -> None:
-        self.name, self.identity, self.installed = embedder.settings.name, embedder.identity, embedder.installed
-        self._embedder, self._meter, self._tariff = embedder, meter, prices.tariff(embedder)
+        self.name = embedder.settings.name
+        self.identity = embedder.identity
+        self.installed = embedder.installed
         self.corpus_in_8_bits = isinstance(embedder, SentenceTransformer) and embedder.corpus_in_8_bits
+        self._embedder = embedder
+        self._meter = meter
+        self._tariff = prices.tariff(embedder)
         self._retrier = Retrier(embedder.settings.patience)
         self._slots = asyncio.Semaphore(embedder.settings.concurrency)
         cache.parent.mkdir(parents=True, exist_ok=True)
@@ -34,53 +40,69 @@ class Embeddings:
         )
 
     async def of(self, texts: Sequence[str]) -> Vectors:
-        """Vectors of length 1. A text always gets its first one, so a rerun ranks alike and is free."""
+        """Return a vector of length 1 for each text.
+
+        A text always gets the vector that was first computed for it, so a rerun ranks alike and costs nothing.
+        """
         keys = {text: digest(self.identity, text) for text in texts}
-        if new := [text for text, key in keys.items() if self._find(key) is None]:
-            vectors = await self._compute(new, self._call)
-            rows = [(keys[text], vector.tobytes()) for text, vector in zip(new, vectors, strict=True)]
+        new_texts = [text for text, key in keys.items() if self._find(key) is None]
+        if new_texts:
+            vectors = await _embed_in_batches(new_texts, self._embed_batch)
+            rows = [(keys[text], vector.tobytes()) for text, vector in zip(new_texts, vectors, strict=True)]
             with self._db:
                 self._db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
         return np.array([self._find(keys[text]) for text in texts], np.float32)
 
     async def of_corpus(self, texts: Sequence[str]) -> Vectors:
-        """The same, for a caller that stores them itself."""
+        """Return a vector of length 1 for each text without using the cache, for a caller that stores them itself."""
         if isinstance(self._embedder, SentenceTransformer) and self.corpus_in_8_bits:
-            return await self._compute(texts, self._embedder.embed_in_8_bits)
-        return await self._compute(texts, self._call)
-
-    async def _compute(self, texts: Sequence[str], embed: Callable[[Sequence[str]], Awaitable[Vectors]]) -> Vectors:
-        by_length = sorted(range(len(texts)), key=lambda at: len(texts[at]))  # A batch is padded to its longest text.
-        ordered = [texts[at] for at in by_length]
-        parts = (ordered[start : start + _TEXTS_IN_A_CALL] for start in range(0, len(texts), _TEXTS_IN_A_CALL))
-        answers = await asyncio.gather(*map(embed, parts), return_exceptions=True)
-        for fault in answers:
-            if isinstance(fault, BaseException):
-                raise fault
-        vectors = np.concatenate([answer for answer in answers if isinstance(answer, np.ndarray)])
-        vectors = vectors[np.argsort(by_length)]
-        return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12), np.float32)
+            return await _embed_in_batches(texts, self._embedder.embed_in_8_bits)
+        return await _embed_in_batches(texts, self._embed_batch)
 
     def close(self) -> None:
         self._db.close()
 
-    async def _call(self, texts: Sequence[str]) -> Vectors:
+    async def _embed_batch(self, texts: Sequence[str]) -> Vectors:
+        """Make one call to the embedder. Unless the embedder is local, the call is metered and retried."""
         if self._embedder.vendor == "":
-            return (await self._embedder.embed(texts))[0]
-        async with self._slots, self._meter.admit(self._cost(sum(len(text.encode()) + 2 for text in texts))):
+            vectors, _ = await self._embedder.embed(texts)
+            return vectors
+        # No token is shorter than a byte, and a model may add a special token at each end of a text.
+        worst_case = self._cost(sum(len(text.encode()) + 2 for text in texts))
+        async with self._slots, self._meter.admit(worst_case):
             try:
                 vectors, tokens = await self._retrier.run(lambda: self._embedder.embed(texts))
             except Rejected as error:
                 raise Outage(
                     f"The embedder refused a call ({error}). Check embedder.name and embedder.max_tokens."
                 ) from error
-            self._meter.priced &= self._tariff is not None
+            if self._tariff is None:
+                self._meter.priced = False
             self._meter.record("embedder", self._cost(tokens))
         return vectors
 
     def _cost(self, tokens: int) -> Cost:
-        return Cost(1, tokens, self._tariff(Usage(tokens)) if self._tariff else 0.0)
+        usd = self._tariff(Usage(prompt_tokens=tokens)) if self._tariff else 0.0
+        return Cost(calls=1, tokens=tokens, usd=usd)
 
     def _find(self, key: str) -> Vectors | None:
         row = self._db.execute("SELECT vector FROM vectors WHERE key = ?", (key,)).fetchone()
         return np.frombuffer(row[0], np.float32) if row else None
+
+
+async def _embed_in_batches(texts: Sequence[str], embed: Callable[[Sequence[str]], Awaitable[Vectors]]) -> Vectors:
+    """Call `embed` on batches of the texts concurrently. Return vectors of length 1, in the order of the texts."""
+    # A batch is padded to its longest text, so texts of like length go together.
+    order = sorted(range(len(texts)), key=lambda index: len(texts[index]))
+    sorted_texts = [texts[index] for index in order]
+    batches = [sorted_texts[start : start + _TEXTS_PER_CALL] for start in range(0, len(texts), _TEXTS_PER_CALL)]
+    results = await asyncio.gather(*(embed(batch) for batch in batches), return_exceptions=True)
+
+    batch_vectors = []
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+        batch_vectors.append(result)
+    vectors = np.concatenate(batch_vectors)[np.argsort(order)]
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.asarray(vectors / np.maximum(lengths, 1e-12), np.float32)

@@ -1,4 +1,4 @@
-"""One budget for everything that calls a model."""
+"""Enforces one budget on everything that calls a model."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -8,55 +8,66 @@ from metaharness.errors import BudgetSpent
 from metaharness.models.base import Completion
 from metaharness.models.ledger import Cost, Ledger
 
+_ROUNDING_USD = 1e-9  # Rounding in a sum of floats must not count as passing the cap.
+
 
 class Meter:
     """Counts what one phase of a run spends, and admits a call only if its worst case fits under the caps."""
 
     def __init__(self, ledger: Ledger, phase: str, usd: float | None, tokens: int | None) -> None:
-        self.ledger, self.phase, self.usd, self.tokens = ledger, phase, usd, tokens
+        self.ledger = ledger
+        self.phase = phase
+        self.usd = usd  # The cap on dollars, if there is one.
+        self.tokens = tokens  # The cap on tokens, if there is one.
         self.spent = sum(self.by_payer().values(), Cost())
-        self.priced = True  # Until a model with no known price joins.
+        self.priced = True  # False once a model with no known price uses this meter.
         self.reached: str | None = None  # The cap that has ended the work. No more calls are admitted.
-        self._in_flight = Cost()
-        self._landed = asyncio.Event()
+        self._reserved = Cost()  # The worst case of the calls in flight.
+        self._call_finished = asyncio.Event()
 
     def by_payer(self) -> dict[str, Cost]:
+        """Return what each payer has spent in this phase."""
         prefix = f"{self.phase}/"
         return {
             name.removeprefix(prefix): cost for name, cost in self.ledger.spent().items() if name.startswith(prefix)
         }
 
     def by_role(self) -> dict[str, Cost]:
-        """The same, with the proposer's iterations as one."""
+        """Return what each role has spent in this phase. All iterations of the proposer count as one role."""
         roles: dict[str, Cost] = {}
         for payer, cost in self.by_payer().items():
-            roles[payer.partition("/")[0]] = roles.get(payer.partition("/")[0], Cost()) + cost
+            role, _, _ = payer.partition("/")
+            roles[role] = roles.get(role, Cost()) + cost
         return roles
 
     def cap_passed_by(self, more: Cost) -> str | None:
+        """Return the cap that spending `more` would pass, as in "budget.usd=5", or None if it fits."""
         total = self.spent + more
-        if self.usd is not None and total.usd > self.usd + 1e-9:
+        if self.usd is not None and total.usd > self.usd + _ROUNDING_USD:
             return f"budget.usd={self.usd:g}"
         if self.tokens is not None and total.tokens > self.tokens:
             return f"budget.tokens={self.tokens}"
         return None
 
     @asynccontextmanager
-    async def admit(self, worst: Cost) -> AsyncIterator[None]:
-        while cap := self.cap_passed_by(self._in_flight + worst):
-            if not self._in_flight.calls:
+    async def admit(self, worst_case: Cost) -> AsyncIterator[None]:
+        """Reserve a call's worst-case cost while the block runs. Raise `BudgetSpent` if it cannot fit."""
+        while cap := self.cap_passed_by(self._reserved + worst_case):
+            if not self._reserved.calls:
                 raise BudgetSpent(cap)
-            self._landed.clear()
-            await self._landed.wait()  # Calls mostly cost less than was held for them.
+            # Most calls cost less than was reserved for them, so there may be room when one finishes.
+            self._call_finished.clear()
+            await self._call_finished.wait()
         if self.reached:
             raise BudgetSpent(self.reached)
-        self._in_flight += worst
+        self._reserved += worst_case
         try:
             yield
         finally:
-            self._in_flight -= worst
-            self._landed.set()
+            self._reserved -= worst_case
+            self._call_finished.set()
 
     def record(self, payer: str, cost: Cost, key: str | None = None, completion: Completion | None = None) -> None:
+        """Add a cost to the total and to the ledger, with the completion that it bought if one is given."""
         self.ledger.add(f"{self.phase}/{payer}", cost, key, completion)
         self.spent += cost

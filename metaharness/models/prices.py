@@ -1,4 +1,4 @@
-"""Dollars from tokens: by the configured price, or else by the `genai-prices` table, which works offline."""
+"""Turns tokens into dollars, by the configured price or else by the `genai-prices` table, which works offline."""
 
 from collections.abc import Callable
 from dataclasses import asdict
@@ -6,11 +6,15 @@ from urllib.parse import urlsplit
 
 from metaharness.models.base import Model, Usage
 
+# Returns the dollars that a call's usage costs.
 Tariff = Callable[[Usage], float]
 
 
 def vendor_at(url: str) -> str | None:
-    if "." not in (host := urlsplit(url).hostname or "") or host[-1].isdigit():  # Spares loading the table.
+    """Return the vendor whose API is at `url`, or None if the table of prices knows of none."""
+    host = urlsplit(url).hostname or ""
+    # A bare host name or an IP address is no vendor's, so the table need not be loaded.
+    if "." not in host or host[-1].isdigit():
         return None
     from genai_prices.data_snapshot import get_snapshot
 
@@ -20,10 +24,11 @@ def vendor_at(url: str) -> str | None:
         return None
 
 
-def tariff(provider: Model) -> Tariff | None:
-    """None where the price is unknown, which is not the same as free."""
-    price = provider.settings.price
+def tariff(model: Model) -> Tariff | None:
+    """Return the function that prices a model's calls, or None if its price is unknown. Unknown is not free."""
+    price = model.settings.price
     if price.input is not None and price.output is not None:
+        # Cached tokens are among the prompt tokens too, so their rate is the difference from the input price.
         rates = {
             "prompt_tokens": price.input,
             "completion_tokens": price.output,
@@ -31,12 +36,15 @@ def tariff(provider: Model) -> Tariff | None:
             "cache_write_tokens": 0 if price.cache_write is None else price.cache_write - price.input,
         }
         return lambda usage: float(sum(count * rates[name] for name, count in asdict(usage).items())) / 1e6
-    if provider.vendor == "":
+    if model.vendor == "":
         return lambda usage: 0.0
-    return _listed(provider.vendor, provider.settings.name) if provider.vendor else None
+    if model.vendor is None:
+        return None
+    return _listed_tariff(model.vendor, model.settings.name)
 
 
 def listed_window(model: Model) -> int | None:
+    """Return the model's context window from the table of prices, or None if it is not listed."""
     if not model.vendor:
         return None
     import genai_prices
@@ -48,7 +56,8 @@ def listed_window(model: Model) -> int | None:
     return listed.model.context_window
 
 
-def _listed(vendor: str, name: str) -> Tariff | None:
+def _listed_tariff(vendor: str, name: str) -> Tariff | None:
+    """Return the model's tariff from the table of prices, or None if it is not listed."""
     import genai_prices
 
     def cost(usage: Usage) -> float:

@@ -1,4 +1,4 @@
-"""The gateway over HTTP, for agents. They hold a throwaway token; the key and the budget stay here."""
+"""Serves a gateway over HTTP to agents. An agent holds only a throwaway token: the key and the budget stay here."""
 
 import asyncio
 import json
@@ -16,9 +16,17 @@ from metaharness.models import anthropic, openai, remote
 from metaharness.models.base import TransientError, Usage
 from metaharness.models.gateway import Gateway
 from metaharness.models.ledger import Cost
+from metaharness.models.tokens import BYTES_PER_TOKEN
 
-_PASSED_HEADERS = ("anthropic-version", "anthropic-beta", "user-agent")
-_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_FORWARDED_HEADERS = ("anthropic-version", "anthropic-beta", "user-agent")
+# The field that limits the length of a reply, by the path of the API.
+_LIMIT_FIELDS = {
+    "/messages": "max_tokens",
+    "/chat/completions": "max_completion_tokens",
+    "/responses": "max_output_tokens",
+}
+# How the types of the tools begin that run at the provider, and not in the agent's sandbox.
+_HOSTED_TOOL_PREFIXES = ("web_", "code_", "mcp", "file_search", "image_generation")
 
 
 class Relay:
@@ -26,10 +34,13 @@ class Relay:
 
     def __init__(self, gateway: Gateway, payer: str, client: aiohttp.ClientSession, address: str) -> None:
         self.token = f"mh-{secrets.token_hex(16)}"
-        self.address, self.port = address, 0
+        self.address = address
+        self.port = 0  # `serve` sets it.
         self.usages: list[Usage] = []
-        self.fault: asyncio.Future[Exception] = asyncio.Future()  # Why the client must be stopped.
-        self._gateway, self._payer, self._client = gateway, payer, client
+        self.fault: asyncio.Future[Exception] = asyncio.Future()  # Gets the error for which the agent must be stopped.
+        self._gateway = gateway
+        self._payer = payer
+        self._client = client
         self._endpoint = gateway.provider.endpoint()
 
     @property
@@ -37,35 +48,39 @@ class Relay:
         return f"http://{self.address}:{self.port}"
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
+        """Answer one HTTP request of the agent, with the provider's response or with an error."""
         token = request.headers.get("x-api-key") or request.headers.get("authorization", "").removeprefix("Bearer ")
         if not secrets.compare_digest(token.encode(errors="replace"), self.token.encode()):
-            return _refusal(401, "unknown token")
+            return _error_response(401, "unknown token")
         path = request.path.removeprefix("/v1")
         if request.method != "POST" or path not in self._endpoint.paths:
-            return _refusal(404, f"this model is served at {', '.join(self._endpoint.paths)} under /v1")
+            return _error_response(404, f"this model is served at {', '.join(self._endpoint.paths)} under /v1")
         try:
             try:
                 return await self._forward(request, path, await request.read())
             except Rejected as error:
                 await self._gateway.check_health()
-                return _refusal(400, str(error))
-        except Exception as error:  # The budget, an outage or a full disk: the run's owner must hear of it.
+                return _error_response(400, str(error))
+        except Exception as error:  # The run must hear of a spent budget, an outage or a full disk.
             if not self.fault.done():
                 self.fault.set_result(error)
-            return _refusal(402 if isinstance(error, BudgetSpent) else 503, "the gateway has stopped")
+            status = 402 if isinstance(error, BudgetSpent) else 503
+            return _error_response(status, "the gateway has stopped")
 
     async def _forward(self, request: web.Request, path: str, raw: bytes) -> web.StreamResponse:
-        gateway, meter = self._gateway, self._gateway.meter
-        body, max_tokens = self._pinned(raw, path)
-        headers = {name: request.headers[name] for name in _PASSED_HEADERS if name in request.headers}
+        """Send a call to the provider under the budget, stream the response to the agent, and record the cost."""
+        gateway = self._gateway
+        meter = gateway.meter
+        body, max_tokens = self._restrict(raw, path)
+        headers = {name: request.headers[name] for name in _FORWARDED_HEADERS if name in request.headers}
         async with meter.admit(gateway.worst_case(len(raw), max_tokens)):
-            # Booked first and corrected after, so a call cut short by a crash stays counted.
-            booked = gateway.cost(Usage(len(raw) // 4))
-            meter.record(self._payer, booked)
+            # An estimate is recorded first and corrected later, so a call cut short by a crash stays counted.
+            estimate = gateway.cost(Usage(prompt_tokens=len(raw) // BYTES_PER_TOKEN))
+            meter.record(self._payer, estimate)
             try:
                 upstream = await gateway.retrier.run(lambda: self._send(path, body, headers))
             except (Rejected, Outage):
-                meter.record(self._payer, Cost() - booked)
+                meter.record(self._payer, Cost() - estimate)
                 raise
             response = web.StreamResponse(headers={"content-type": upstream.content_type})
             received = bytearray()
@@ -75,36 +90,41 @@ class Relay:
                         await response.prepare(request)
                     async for chunk in upstream.content.iter_any():
                         received += chunk
-                        with suppress(ConnectionError):  # Read on if the client has left: the bill comes last.
+                        with suppress(ConnectionError):  # Read on if the agent has left, because the usage comes last.
                             await response.write(chunk)
             except (aiohttp.ClientError, TimeoutError):
                 response.force_close()
             finally:
-                if usage := _usage(bytes(received), path):
-                    meter.record(self._payer, gateway.cost(usage) - booked)
+                usage = _reported_usage(bytes(received), path)
+                if usage:
+                    meter.record(self._payer, gateway.cost(usage) - estimate)
                     self.usages.append(usage)
             return response
 
-    def _pinned(self, raw: bytes, path: str) -> tuple[dict[str, Any], int]:
-        """The request, held to the configured model and to a known length."""
+    def _restrict(self, raw: bytes, path: str) -> tuple[dict[str, Any], int]:
+        """Hold a request to the configured model and to a known length, or raise `Rejected`.
+
+        Return the body to send, and the most tokens that it can generate.
+        """
         settings = self._gateway.provider.settings
         try:
             body = json.loads(raw) | {"model": settings.name}
-            hosted = [tool["type"] for tool in body.get("tools") or [] if _runs_at_the_vendor(tool.get("type") or "")]
-            limit = next((int(body[name]) for name in _LIMIT_FIELDS if body.get(name)), 0)
+            uses_hosted_tools = _uses_hosted_tools(body)
+            max_tokens = _requested_max_tokens(body)
             samples = int(body.get("n") or 1)
         except (ValueError, TypeError, AttributeError) as error:
             raise Rejected(f"not a valid request: {error}") from error
-        if hosted or body.get("mcp_servers") or body.get("web_search_options") is not None:
+        if uses_hosted_tools:
             raise Rejected("tools that run at the provider are not allowed: they reach the internet")
-        if limit <= 0:
-            limit = settings.max_tokens
-            body[_LIMIT_FIELDS[("/messages", "/chat/completions", "/responses").index(path)]] = limit
+        if max_tokens <= 0:
+            max_tokens = settings.max_tokens
+            body[_LIMIT_FIELDS[path]] = max_tokens
         if path == "/chat/completions" and body.get("stream"):
             body["stream_options"] = {"include_usage": True}
-        return body, limit * max(samples, 1)
+        return body, max_tokens * max(samples, 1)
 
     async def _send(self, path: str, body: dict[str, Any], headers: dict[str, str]) -> aiohttp.ClientResponse:
+        """Post a call once, with the real key. Return the response unread if it succeeded, and otherwise raise."""
         endpoint = self._endpoint
         try:
             upstream = await self._client.post(endpoint.url + path, json=body, headers=headers | endpoint.headers)
@@ -114,38 +134,59 @@ class Relay:
         except (aiohttp.ClientError, TimeoutError) as error:
             raise TransientError(f"{endpoint.url}: {error}") from error
         [credential] = endpoint.headers.values()
-        raise remote.failure(upstream.status, upstream.headers, text, credential.removeprefix("Bearer "))
+        raise remote.failure(upstream.status, upstream.headers, text, key=credential.removeprefix("Bearer "))
 
 
 @asynccontextmanager
 async def serve(gateway: Gateway, payer: str, address: str = "127.0.0.1") -> AsyncIterator[Relay]:
+    """Run a relay on a free port while the block runs. Its calls are charged to `payer`."""
     timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=600)
     async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as client:
         relay = Relay(gateway, payer, client, address)
         app = web.Application(client_max_size=BODY_BYTES)
         app.router.add_route("*", "/{path:.*}", relay.handle)
-        async with listening(app, address) as relay.port:
+        async with listening(app, address) as port:
+            relay.port = port
             yield relay
 
 
-def _runs_at_the_vendor(kind: str) -> bool:
-    return kind.startswith(("web_", "code_", "mcp", "file_search", "image_generation"))
+def _uses_hosted_tools(body: dict[str, Any]) -> bool:
+    """Return whether a request asks for a tool that runs at the provider, such as web search."""
+    tool_types = [tool.get("type") or "" for tool in body.get("tools") or []]
+    hosted_types = [tool_type for tool_type in tool_types if tool_type.startswith(_HOSTED_TOOL_PREFIXES)]
+    return bool(hosted_types or body.get("mcp_servers")) or body.get("web_search_options") is not None
 
 
-def _refusal(status: int, message: str) -> web.Response:
+def _requested_max_tokens(body: dict[str, Any]) -> int:
+    """Return the limit that a request sets on its reply, under the name of any of the APIs, or 0 if it sets none."""
+    for field in _LIMIT_FIELDS.values():
+        if body.get(field):
+            return int(body[field])
+    return 0
+
+
+def _error_response(status: int, message: str) -> web.Response:
+    """Return an error that tells the agent's SDK not to retry."""
     error = {"type": "invalid_request_error", "message": message}
     return web.json_response({"type": "error", "error": error}, status=status, headers={"x-should-retry": "false"})
 
 
-def _usage(received: bytes, path: str) -> Usage | None:
-    """The last counts in a reply, whole or streamed."""
-    events = [line[5:] for line in received.splitlines() if line.startswith(b"data:")] or [received]
+def _reported_usage(received: bytes, path: str) -> Usage | None:
+    """Return the usage that a whole or streamed response reports, or None. In a stream, later counts win."""
+    events = [line.removeprefix(b"data:") for line in received.splitlines() if line.startswith(b"data:")]
+    if not events:  # The response was not streamed.
+        events = [received]
     counts: dict[str, Any] = {}
-    for event in events:
+    for raw_event in events:
         with suppress(ValueError, AttributeError):
-            found = json.loads(event)
-            usage = (found.get("message") or found.get("response") or found).get("usage") or {}
+            event = json.loads(raw_event)
+            payload = event.get("message") or event.get("response") or event
+            usage = payload.get("usage") or {}
             counts |= {name: value for name, value in usage.items() if value is not None}
-    with suppress(LookupError, TypeError, ValueError):
-        return (anthropic if path == "/messages" else openai).read_usage(counts) if counts else None
-    return None
+    if not counts:
+        return None
+    read_usage = anthropic.read_usage if path == "/messages" else openai.read_usage
+    try:
+        return read_usage(counts)
+    except (LookupError, TypeError, ValueError):
+        return None

@@ -1,4 +1,4 @@
-"""What providers that speak HTTP share: keys, and the meaning of failures."""
+"""The settings, API keys and error handling that the HTTP providers share."""
 
 import os
 import re
@@ -14,11 +14,20 @@ from pydantic import AfterValidator, PositiveFloat
 from metaharness.errors import MissingKey, Outage, Rejected, UserError
 from metaharness.models.base import ModelSettings, TransientError
 
-# Vendors report these as 400 or 429, though neither a harness nor waiting can mend them.
-_ACCOUNT = re.compile(r"credit balance|usage limits?\b|insufficient_quota|API[ _]key[ _](not valid|invalid)", re.I)
+# Vendors report these with status 400 or 429, though they are no fault of the request and waiting cannot mend them.
+_ACCOUNT_PROBLEM = re.compile(
+    r"""
+      credit[ ]balance
+    | usage[ ]limits?\b
+    | insufficient_quota
+    | API[ _]key[ _](not[ ]valid|invalid)
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
-def _address(url: str) -> str:
+def _check_address(url: str) -> str:
+    """Return `url` without a final slash. Raise `ValueError` if it is not a whole HTTP address, or holds a login."""
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("write the whole address, as in http://localhost:8000/v1")
@@ -27,16 +36,19 @@ def _address(url: str) -> str:
     return url.rstrip("/")
 
 
-Address = Annotated[str, AfterValidator(_address)]
+Address = Annotated[str, AfterValidator(_check_address)]
 
 
 class RemoteSettings(ModelSettings):
+    """The settings of a model that is reached over HTTP."""
+
     base_url: Address | None = None
     api_key_env: str | None = None  # The variable that holds the key. The key itself is never a setting.
     timeout: PositiveFloat = 600
 
 
 def read_key(variable: str, *, required: bool) -> str:
+    """Return the API key in an environment variable. Raise `MissingKey` if it is `required` and not set."""
     key = os.environ.get(variable, "").strip()
     if required and not key:
         raise MissingKey(f"{variable} is not set: export it, or put it in .env in the current folder.")
@@ -46,9 +58,15 @@ def read_key(variable: str, *, required: bool) -> str:
 
 
 def failure(status: int, headers: Mapping[str, str], body: str, key: str) -> Exception:
-    """Whose fault an HTTP error is."""
-    cause = f"HTTP {status}: {' '.join((body.replace(key, '[key]') if len(key) > 4 else body).split())[:500]}"
-    if status in (401, 402, 403, 404, 405) or (status < 500 and _ACCOUNT.search(body)):
+    """Return the exception for an HTTP error response, with the API key removed from its message.
+
+    It is `Outage` if the account or the settings are at fault, `Rejected` if the request is, and otherwise
+    `TransientError`.
+    """
+    redacted = body.replace(key, "[key]") if len(key) > 4 else body
+    one_line = " ".join(redacted.split())
+    cause = f"HTTP {status}: {one_line[:500]}"
+    if status in (401, 402, 403, 404, 405) or (status < 500 and _ACCOUNT_PROBLEM.search(body)):
         return Outage(f"The provider turned the call down ({cause}). Check the key, account, address and model name.")
     if status in (400, 413, 422):
         return Rejected(cause)
@@ -64,6 +82,7 @@ def bad_key(url: str, variable: str) -> UserError:
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """Return the seconds to wait by the Retry-After header, which holds either a number or a date."""
     value = headers.get("retry-after", "")
     with suppress(ValueError):
         return max(0.0, float(value))

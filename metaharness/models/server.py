@@ -1,11 +1,11 @@
-"""The local model and embedder behind OpenAI's API, for a machine with no GPU."""
+"""Serves the local model and embedder through OpenAI's API, for a machine with no GPU."""
 
 import asyncio
 import secrets
-from dataclasses import asdict
 from typing import Any
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from metaharness.errors import Rejected, UserError
 from metaharness.listening import BODY_BYTES, listening
@@ -15,61 +15,87 @@ from metaharness.models.tokens import KnowsTokens
 
 
 async def serve(model: Provider, embedder: Embedder, host: str, port: int) -> None:
-    async def listing(request: web.Request) -> web.Response:
-        # It takes vLLM's `structured_outputs.choice`, which clients tell by the owner.
-        window = model.served_window if isinstance(model, KnowsTokens) else None
-        entry = {"id": model.settings.name, "object": "model", "owned_by": "vllm", "max_model_len": window}
-        return web.json_response({"data": [entry]})
-
-    async def tokenize(request: web.Request) -> web.Response:
-        if not isinstance(model, KnowsTokens):
-            raise web.HTTPNotFound
-        return web.json_response({"count": await model.count_tokens(_request(await request.json(), model))})
-
-    async def chat(request: web.Request) -> web.Response:
-        body = await request.json()
-        done = await model.complete(_request(body, model), body.get("seed", secrets.randbits(32)))
-        counts = {name: asdict(done.usage)[name] for name in ("prompt_tokens", "completion_tokens")}
-        choice = {"index": 0, "message": done.reply.message, "finish_reason": done.reply.finish_reason}
-        usage = counts | {"total_tokens": sum(counts.values())}
-        return web.json_response(
-            {"object": "chat.completion", "model": model.settings.name, "choices": [choice], "usage": usage}
-        )
-
-    async def embeddings(request: web.Request) -> web.Response:
-        texts = (await request.json())["input"]
-        vectors, _ = await embedder.embed([texts] if isinstance(texts, str) else texts)
-        return web.json_response({"data": [{"index": at, "embedding": row} for at, row in enumerate(vectors.tolist())]})
-
-    @web.middleware
-    async def refusing(request: web.Request, handler: Any) -> Any:
-        try:
-            return await handler(request)
-        except (Rejected, UserError, ValueError, LookupError, TypeError, AttributeError) as error:
-            return web.json_response({"error": {"message": str(error)}}, status=400)
-
-    app = web.Application(client_max_size=BODY_BYTES, middlewares=[refusing])
-    app.add_routes([web.get("/health", listing), web.get("/v1/models", listing), web.post("/tokenize", tokenize)])
-    app.add_routes([web.post("/v1/chat/completions", chat), web.post("/v1/embeddings", embeddings)])
+    """Open the model and serve it with the embedder until this is cancelled. Then close both."""
+    handlers = _Handlers(model, embedder)
+    app = web.Application(client_max_size=BODY_BYTES, middlewares=[_refuse_bad_requests])
+    app.router.add_get("/health", handlers.list_models)
+    app.router.add_get("/v1/models", handlers.list_models)
+    app.router.add_post("/tokenize", handlers.tokenize)
+    app.router.add_post("/v1/chat/completions", handlers.chat)
+    app.router.add_post("/v1/embeddings", handlers.embed)
     try:
         await model.open()
-        async with listening(app, host, port) as port:
-            print(f"Serving {model.settings.name} at http://{host}:{port}/v1", flush=True)
-            await asyncio.Future()
+        async with listening(app, host, port) as bound_port:
+            print(f"Serving {model.settings.name} at http://{host}:{bound_port}/v1", flush=True)
+            await asyncio.Future()  # It never completes.
     finally:
         await model.close()
         await embedder.close()
 
 
-def _request(body: dict[str, Any], model: Provider) -> Request:
-    if body.get("stream"):
-        raise Rejected("this server does not stream")
-    stop = body.get("stop") or []
-    asked = {
-        "messages": body["messages"],
-        "max_tokens": body.get("max_tokens") or body.get("max_completion_tokens") or model.settings.max_tokens,
-        "temperature": body.get("temperature", model.settings.temperature),
-        "stop": [stop] if isinstance(stop, str) else stop,
-        "choices": (body.get("structured_outputs") or {}).get("choice", []),
-    }
-    return checked(Request, asked)
+class _Handlers:
+    """Answers the server's routes."""
+
+    def __init__(self, model: Provider, embedder: Embedder) -> None:
+        self._model = model
+        self._embedder = embedder
+
+    async def list_models(self, request: web.Request) -> web.Response:
+        window = self._model.served_window if isinstance(self._model, KnowsTokens) else None
+        # The owner "vllm" tells clients that this server takes vLLM's `structured_outputs.choice`.
+        entry = {"id": self._model.settings.name, "object": "model", "owned_by": "vllm", "max_model_len": window}
+        return web.json_response({"data": [entry]})
+
+    async def tokenize(self, request: web.Request) -> web.Response:
+        if not isinstance(self._model, KnowsTokens):
+            raise web.HTTPNotFound
+        body = await request.json()
+        count = await self._model.count_tokens(self._read_request(body))
+        return web.json_response({"count": count})
+
+    async def chat(self, request: web.Request) -> web.Response:
+        body = await request.json()
+        completion = await self._model.complete(self._read_request(body), body.get("seed", secrets.randbits(32)))
+        choice = {"index": 0, "message": completion.reply.message, "finish_reason": completion.reply.finish_reason}
+        usage = {
+            "prompt_tokens": completion.usage.prompt_tokens,
+            "completion_tokens": completion.usage.completion_tokens,
+            "total_tokens": completion.usage.prompt_tokens + completion.usage.completion_tokens,
+        }
+        return web.json_response(
+            {"object": "chat.completion", "model": self._model.settings.name, "choices": [choice], "usage": usage}
+        )
+
+    async def embed(self, request: web.Request) -> web.Response:
+        body = await request.json()
+        texts = body["input"]
+        if isinstance(texts, str):
+            texts = [texts]
+        vectors, _ = await self._embedder.embed(texts)
+        rows = [{"index": index, "embedding": vector} for index, vector in enumerate(vectors.tolist())]
+        return web.json_response({"data": rows})
+
+    def _read_request(self, body: dict[str, Any]) -> Request:
+        """Convert the body of a Chat Completions call, filling in the model's defaults, or raise `Rejected`."""
+        if body.get("stream"):
+            raise Rejected("this server does not stream")
+        defaults = self._model.settings
+        stop = body.get("stop") or []
+        structured_outputs = body.get("structured_outputs") or {}
+        arguments = {
+            "messages": body["messages"],
+            "max_tokens": body.get("max_tokens") or body.get("max_completion_tokens") or defaults.max_tokens,
+            "temperature": body.get("temperature", defaults.temperature),
+            "stop": [stop] if isinstance(stop, str) else stop,
+            "choices": structured_outputs.get("choice", []),
+        }
+        return checked(Request, arguments)
+
+
+@web.middleware
+async def _refuse_bad_requests(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Answer with status 400 if a handler raises one of the errors that a malformed request causes."""
+    try:
+        return await handler(request)
+    except (Rejected, UserError, ValueError, LookupError, TypeError, AttributeError) as error:
+        return web.json_response({"error": {"message": str(error)}}, status=400)
