@@ -1,4 +1,4 @@
-"""What runs the local model: OpenVINO in 8 bits on a CPU, and transformers for every other model and device."""
+"""The engines that run a local model: OpenVINO in 8 bits on a CPU, and transformers in every other case."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""What passes between the local provider and an engine."""
+"""The `Engine` protocol, and what passes between the local provider and an engine."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -10,7 +10,7 @@ OPENVINO_PROPERTIES = {"DYNAMIC_QUANTIZATION_GROUP_SIZE": 128, "INFERENCE_PRECIS
 
 @dataclass(frozen=True)
 class Prompt:
-    """A request as tokens."""
+    """A request whose messages have been turned into tokens."""
 
     tokens: list[int]
     max_tokens: int
@@ -18,24 +18,28 @@ class Prompt:
     seed: int
     stop: list[str]
     choices: list[str]
-    end_tokens: list[int]
+    end_tokens: list[int]  # The tokens with which the model ends a reply.
 
 
 @dataclass(frozen=True)
 class Output:
+    """What an engine generated for one prompt."""
+
     text: str
     token_count: int
     finish_reason: str
 
 
 class Engine(Protocol):
+    """Runs a local model."""
+
     async def generate(self, prompt: Prompt) -> Output:
-        """Continue a prompt, in a batch with whatever else is being generated. Raises `Outage` if the engine fails."""
+        """Continue a prompt, in a batch with whatever else is being generated. Raise `Outage` if the engine fails."""
 
     async def close(self) -> None: ...
 
 
 def before_stop(text: str, stop: list[str]) -> str | None:
-    """The text up to the first of the `stop` strings, or None if it holds none."""
+    """Return the text up to the first of the `stop` strings, or None if it holds none."""
     positions = [text.index(string) for string in stop if string in text]
     return text[: min(positions)] if positions else None

@@ -1,4 +1,4 @@
-"""A local model's tokenizer, chat template and window."""
+"""Turns a request into the tokens that a local model reads."""
 
 from typing import Any
 
@@ -9,10 +9,12 @@ from metaharness.errors import Rejected
 from metaharness.models.base import Request
 from metaharness.models.engines.base import Prompt
 
-_UNSTATED_WINDOW = 32_768
+_DEFAULT_WINDOW = 32_768  # For a model whose config states none.
 
 
 class ChatFormat:
+    """A local model's tokenizer, chat template and context window."""
+
     def __init__(self, name: str) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
@@ -20,23 +22,25 @@ class ChatFormat:
         if not self.tokenizer.chat_template:
             raise ValueError("it is not a chat model")
         config = transformers.AutoConfig.from_pretrained(name).get_text_config()
-        self.window: int = getattr(config, "max_position_embeddings", _UNSTATED_WINDOW)
+        self.window: int = getattr(config, "max_position_embeddings", _DEFAULT_WINDOW)
         try:
             generation = transformers.GenerationConfig.from_pretrained(name)
         except OSError:  # The file is optional.
             generation = transformers.GenerationConfig.from_model_config(config)
-        ends = generation.eos_token_id or self.tokenizer.eos_token_id
-        self._end_tokens = ends if isinstance(ends, list) else [ends]
+        end_tokens = generation.eos_token_id or self.tokenizer.eos_token_id
+        self._end_tokens = end_tokens if isinstance(end_tokens, list) else [end_tokens]
 
     def encode(self, messages: list[dict[str, Any]]) -> list[int]:
-        plain = [{"role": message["role"], "content": _text(message.get("content"))} for message in messages]
+        """Return the tokens of the messages in the chat template. Raise `Rejected` if the model cannot take them."""
+        turns = [{"role": message["role"], "content": _text_of(message.get("content"))} for message in messages]
         try:
-            text = self.tokenizer.apply_chat_template(plain, add_generation_prompt=True, tokenize=False)
+            text = self.tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
         except TemplateError as error:
             raise Rejected(f"the model does not take these messages: {error}") from error
         return list(self.tokenizer.encode(text, add_special_tokens=False))
 
     def prompt(self, request: Request, seed: int) -> Prompt:
+        """Return the prompt, with its reply limited to what fits the window. Raise `Rejected` if nothing fits."""
         tokens = self.encode(request.messages)
         room = self.window - len(tokens)
         if room <= 0:
@@ -52,7 +56,8 @@ class ChatFormat:
         )
 
 
-def _text(content: Any) -> str:
+def _text_of(content: Any) -> str:
+    """Return a message's content as one string. Raise `Rejected` if it holds an image."""
     if not isinstance(content, list):
         return content or ""
     if any(part["type"] != "text" for part in content):

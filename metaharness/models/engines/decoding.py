@@ -10,126 +10,180 @@ from transformers import DynamicCache, DynamicLayer
 
 from metaharness.models.engines.base import GREEDY_BELOW, Output, Prompt, before_stop
 
-_BATCH_TOKENS = {"cpu": 12_000}  # Bounds the memory for keys and values.
-_PREFILL_TOKENS = 1024
-_CPU_PADDING = 768  # Tokens in a batch. There each costs as much as a real one.
+# These bound the memory that a batch takes for keys and values.
+_MAX_CPU_BATCH_TOKENS = 12_000
+_MAX_GPU_BATCH_TOKENS = 65_536
+_MAX_CPU_PADDING_TOKENS = 768  # In one batch. On a CPU, a token of padding costs as much as a real one.
+_MAX_FORWARD_TOKENS = 1024  # Longer prompts are read in several forward passes.
 
 
 class Generation:
-    """One reply in the making."""
+    """One row of a batch: a prompt, and the reply that has been generated for it so far."""
 
     def __init__(self, prompt: Prompt, tokenizer: Any) -> None:
-        self.prompt = prompt.tokens
-        self.limit = prompt.max_tokens
+        self.prompt = prompt
         self.tokens: list[int] = []
         self.text = ""
-        self.finish: str | None = None
-        self._asked = prompt
+        self.finish_reason: str | None = None  # None until the reply is complete.
         self._tokenizer = tokenizer
         self._random = torch.Generator().manual_seed(prompt.seed)
-        self._choices = {
+        # The choices that the reply can still become, each with its tokens and an end token.
+        self._possible_choices = {
             choice: [*tokenizer.encode(choice, add_special_tokens=False), min(prompt.end_tokens)]
             for choice in prompt.choices
         }
 
     def advance(self, logits: Any) -> None:
-        position = len(self.tokens)
-        if self._choices:
-            allowed = sorted({tokens[position] for tokens in self._choices.values()})
-            self.tokens.append(allowed[self._pick(logits[allowed])])
-            self._choices = {text: ids for text, ids in self._choices.items() if ids[position] == self.tokens[-1]}
-            if len(self._choices) == 1 or self.tokens[-1] in self._asked.end_tokens:  # The rest is decided.
-                self.text, self.tokens = next(iter(self._choices.items()))
-                self.finish = "stop"
-            return
-        self.tokens.append(self._pick(logits))
-        self.text = self._tokenizer.decode(self.tokens, skip_special_tokens=True)
-        stopped = before_stop(self.text, self._asked.stop)
-        if stopped is not None:
-            self.text = stopped
-        if stopped is not None or self.tokens[-1] in self._asked.end_tokens:
-            self.finish = "stop"
-        elif len(self.tokens) >= self.limit:
-            self.finish = "length"
+        """Pick the next token from the model's logits, and set `finish_reason` if that completes the reply."""
+        if self._possible_choices:
+            self._advance_within_choices(logits)
+        else:
+            self._advance_freely(logits)
 
     def output(self) -> Output:
-        return Output(self.text, len(self.tokens), str(self.finish))
+        return Output(self.text, len(self.tokens), str(self.finish_reason))
+
+    def _advance_within_choices(self, logits: Any) -> None:
+        position = len(self.tokens)
+        allowed = sorted({tokens[position] for tokens in self._possible_choices.values()})
+        token = allowed[self._pick(logits[allowed])]
+        self.tokens.append(token)
+        self._possible_choices = {
+            choice: tokens for choice, tokens in self._possible_choices.items() if tokens[position] == token
+        }
+        if len(self._possible_choices) == 1 or token in self.prompt.end_tokens:  # The rest is decided.
+            self.text, self.tokens = next(iter(self._possible_choices.items()))
+            self.finish_reason = "stop"
+
+    def _advance_freely(self, logits: Any) -> None:
+        token = self._pick(logits)
+        self.tokens.append(token)
+        self.text = self._tokenizer.decode(self.tokens, skip_special_tokens=True)
+        text_before_stop = before_stop(self.text, self.prompt.stop)
+        if text_before_stop is not None:
+            self.text = text_before_stop
+            self.finish_reason = "stop"
+        elif token in self.prompt.end_tokens:
+            self.finish_reason = "stop"
+        elif len(self.tokens) >= self.prompt.max_tokens:
+            self.finish_reason = "length"
 
     def _pick(self, logits: Any) -> int:
-        if self._asked.temperature < GREEDY_BELOW:
+        """Return the index of the highest logit, or one that is sampled at the prompt's temperature."""
+        if self.prompt.temperature < GREEDY_BELOW:
             return int(logits.argmax())
-        return int(torch.multinomial((logits / self._asked.temperature).softmax(-1), 1, generator=self._random))
+        probabilities = (logits / self.prompt.temperature).softmax(-1)
+        return int(torch.multinomial(probabilities, 1, generator=self._random))
 
 
 class Decoder:
+    """Runs batches of generations on a model. It stops early once `closing` is set."""
+
     def __init__(self, model: Any, closing: threading.Event) -> None:
         self._model = model
         self._device = model.device
         self._closing = closing
-        self._prefix: list[int] = []
-        self._prefix_cache = self._empty_cache()
+        self._last_prefix: list[int] = []
+        self._last_prefix_cache = self._empty_cache()
         # Sliding windows and recurrent state cannot be cut back, nor padded in the middle.
-        self._shares = all(type(layer) is DynamicLayer for layer in self._prefix_cache.layers)
+        self._can_share_prefixes = all(type(layer) is DynamicLayer for layer in self._last_prefix_cache.layers)
 
-    def batch(self, waiting: list[Generation]) -> list[Generation]:
-        """The first, and those nearest to it in length that can run with it."""
-        rows, most = waiting[:1], _BATCH_TOKENS.get(self._device.type, 65_536)
-        for row in sorted(waiting[1:], key=lambda row: abs(len(row.prompt) - len(waiting[0].prompt))):
-            lengths = [len(each.prompt) for each in (*rows, row)]
-            size = len(lengths) * max(len(each.prompt) + each.limit for each in (*rows, row))
-            padding = len(lengths) * max(lengths) - sum(lengths)
-            if size > most or (self._device.type == "cpu" and padding > _CPU_PADDING):
+    def choose_batch(self, waiting: list[Generation]) -> list[Generation]:
+        """Return the first waiting generation, and as many of those nearest to it in length as can run with it."""
+        first, *others = waiting
+        others.sort(key=lambda row: abs(len(row.prompt.tokens) - len(first.prompt.tokens)))
+        rows = [first]
+        for row in others:
+            if not self._can_run_together([*rows, row]):
                 break
             rows.append(row)
         return rows
 
     def run(self, rows: list[Generation]) -> None:
+        """Advance every row until its reply is complete. A row that has finished leaves the batch."""
         with torch.inference_mode():
-            shared: list[int] = os.path.commonprefix([row.prompt[:-1] for row in rows]) if self._shares else []  # type: ignore[assignment]
-            cache = self._cache_of(shared)
+            prompts = [row.prompt.tokens for row in rows]
+            prefix: list[int] = []
+            if self._can_share_prefixes:
+                # Each row keeps at least its last token, whose logits start its reply.
+                prefix = _common_prefix([prompt[:-1] for prompt in prompts])
+            cache = self._cache_of(prefix)
             cache.batch_repeat_interleave(len(rows))
-            width = max(len(row.prompt) for row in rows)
-            pads = [[0] * (width - len(row.prompt)) for row in rows]
-            tokens = [pad + row.prompt[len(shared) :] for pad, row in zip(pads, rows, strict=True)]
-            mask = torch.tensor([[1] * len(shared) + pad + [1] * (width - len(shared) - len(pad)) for pad in pads])
+            tokens, mask = _pad_after_prefix(prompts, len(prefix))
+
             while rows and not self._closing.is_set():
                 for row, logits in zip(rows, self._forward(tokens, mask, cache), strict=True):
                     row.advance(logits)
-                going = [index for index, row in enumerate(rows) if not row.finish]
-                if going and len(going) < len(rows):
-                    cache.reorder_cache(torch.tensor(going))
-                rows, mask = [rows[index] for index in going], torch.nn.functional.pad(mask[going], (0, 1), value=1)
+                unfinished = [index for index, row in enumerate(rows) if not row.finish_reason]
+                if 0 < len(unfinished) < len(rows):
+                    cache.reorder_cache(torch.tensor(unfinished))
+                rows = [rows[index] for index in unfinished]
+                mask = torch.nn.functional.pad(mask[unfinished], (0, 1), value=1)
                 tokens = [row.tokens[-1:] for row in rows]
+
+    def _can_run_together(self, rows: list[Generation]) -> bool:
+        """Return whether a batch keeps within the limits on memory and, on a CPU, on padding."""
+        batch_tokens = len(rows) * max(len(row.prompt.tokens) + row.prompt.max_tokens for row in rows)
+        if self._device.type != "cpu":
+            return batch_tokens <= _MAX_GPU_BATCH_TOKENS
+        prompt_lengths = [len(row.prompt.tokens) for row in rows]
+        padding = len(rows) * max(prompt_lengths) - sum(prompt_lengths)
+        return batch_tokens <= _MAX_CPU_BATCH_TOKENS and padding <= _MAX_CPU_PADDING_TOKENS
 
     def _empty_cache(self) -> Any:
         return DynamicCache(config=self._model.config)
 
     def _cache_of(self, prefix: list[int]) -> Any:
-        """Keys and values for `prefix`, computing only what the last batch's prefix lacks."""
-        kept = len(os.path.commonprefix([self._prefix, prefix]))
-        if not kept:
-            self._prefix_cache = self._empty_cache()
-        elif kept < len(self._prefix):
-            self._prefix_cache.crop(kept - len(self._prefix))
-        if kept < len(prefix):
-            self._forward([prefix[kept:]], torch.ones(1, len(prefix), dtype=torch.long), self._prefix_cache)
-        self._prefix = prefix
-        return copy.deepcopy(self._prefix_cache)
+        """Return the keys and values for `prefix`, computing only what the last batch's prefix lacks."""
+        reusable = len(_common_prefix([self._last_prefix, prefix]))
+        if reusable == 0:
+            self._last_prefix_cache = self._empty_cache()
+        elif reusable < len(self._last_prefix):
+            surplus = len(self._last_prefix) - reusable
+            self._last_prefix_cache.crop(-surplus)
+        if reusable < len(prefix):
+            mask = torch.ones(1, len(prefix), dtype=torch.long)
+            self._forward([prefix[reusable:]], mask, self._last_prefix_cache)
+        self._last_prefix = prefix
+        return copy.deepcopy(self._last_prefix_cache)
 
     def _forward(self, tokens: list[list[int]], mask: Any, cache: Any) -> Any:
-        """Each row's logits after `tokens`. `mask` covers what is cached and what is new."""
-        ids, mask = torch.tensor(tokens, device=self._device), mask.to(self._device)
+        """Add `tokens` to the cache, and return each row's logits after them. `mask` covers cached and new tokens."""
+        input_ids = torch.tensor(tokens, device=self._device)
+        mask = mask.to(self._device)
         positions = (mask.cumsum(-1) - 1).clamp(min=0)
-        cached, step = mask.shape[1] - ids.shape[1], max(1, _PREFILL_TOKENS // len(tokens))
-        for start in range(0, ids.shape[1], step):
+        new_length = input_ids.shape[1]
+        cached_length = mask.shape[1] - new_length
+        chunk_length = max(1, _MAX_FORWARD_TOKENS // len(tokens))
+        for start in range(0, new_length, chunk_length):
             if self._closing.is_set():
                 raise InterruptedError
-            end = cached + start + step
+            end = start + chunk_length
             output = self._model(
-                input_ids=ids[:, start : start + step],
-                attention_mask=mask[:, :end],
-                position_ids=positions[:, cached + start : end],
+                input_ids=input_ids[:, start:end],
+                attention_mask=mask[:, : cached_length + end],
+                position_ids=positions[:, cached_length + start : cached_length + end],
                 cache=cache,
                 logits_to_keep=1,
             )
         return output.logits[:, -1].float().cpu()
+
+
+def _common_prefix(sequences: list[list[int]]) -> list[int]:
+    return list(os.path.commonprefix(sequences))
+
+
+def _pad_after_prefix(prompts: list[list[int]], prefix_length: int) -> tuple[list[list[int]], Any]:
+    """Make the prompts equally long, by padding between their shared prefix and the rest.
+
+    Return each row's tokens after the prefix, and the attention mask of the whole rows.
+    """
+    width = max(len(prompt) for prompt in prompts)
+    tokens = []
+    mask = []
+    for prompt in prompts:
+        padding = [0] * (width - len(prompt))
+        rest = prompt[prefix_length:]
+        tokens.append(padding + rest)
+        mask.append([1] * prefix_length + padding + [1] * len(rest))
+    return tokens, torch.tensor(mask)

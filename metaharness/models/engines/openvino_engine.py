@@ -1,4 +1,4 @@
-"""A Llama or a dense Granite in 8 bits on a CPU: the host's side of `openvino_process`."""
+"""Runs a Llama or a dense Granite in 8 bits on a CPU. This is the host's side of `openvino_process`."""
 
 import asyncio
 import json
@@ -15,17 +15,17 @@ from metaharness.errors import Outage, Rejected
 from metaharness.models.engines.base import Output, Prompt
 from metaharness.storage import cache_folder, digest
 
-_FORMAT = 1  # Of a converted model. Another one is converted afresh.
-_PIPE = asyncio.subprocess.PIPE
+_FORMAT = 1  # The version of a converted model's format. A model in another version is converted afresh.
+_MAX_LINE_BYTES = 64 * 1024 * 1024
 
 
 def can_run(config: Any) -> bool:
-    """Whether OpenVINO is installed, and `conversion` knows every part of the model with this transformers config."""
+    """Return whether OpenVINO is installed, and `conversion` supports a model with this transformers config."""
     if find_spec("openvino_genai") is None or config.model_type not in ("llama", "granite", "granitemoehybrid"):
         return False
-    extras = ("attention_bias", "mlp_bias", "num_local_experts", "quantization_config")
+    unsupported_features = ("attention_bias", "mlp_bias", "num_local_experts", "quantization_config")
     return (
-        not any(getattr(config, name, None) for name in extras)
+        not any(getattr(config, name, None) for name in unsupported_features)
         and all("attention" in kind for kind in getattr(config, "layer_types", None) or ())
         and getattr(config, "position_embedding_type", "rope") == "rope"
         and config.rope_parameters["rope_type"] in ("default", "llama3")
@@ -34,10 +34,12 @@ def can_run(config: Any) -> bool:
 
 
 class OpenVinoEngine:
+    """Sends prompts to a child process that runs the model, and matches its answers to the callers."""
+
     def __init__(self) -> None:
-        self._ids = count()
+        self._request_ids = count()
         self._results: dict[int, asyncio.Future[Output]] = {}
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - it lasts until `close`
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - it lasts until `close`
         self._process: asyncio.subprocess.Process | None = None
         self._reader: asyncio.Task[None] | None = None
 
@@ -49,25 +51,28 @@ class OpenVinoEngine:
         self._process = await self._spawn("openvino_process", folder)
 
     async def wait_until_ready(self) -> None:
+        """Wait until the process has loaded the model. Raise `RuntimeError` if it ends instead."""
         assert self._process and self._process.stdout
         if await self._process.stdout.readline() != b"ready\n":
-            raise RuntimeError(_last_line(self._errors, await self._process.wait()))
+            raise RuntimeError(_describe_exit(self._stderr, await self._process.wait()))
         self._reader = asyncio.create_task(self._read_answers(self._process))
 
     async def generate(self, prompt: Prompt) -> Output:
         assert self._process and self._process.stdin and self._reader
-        id = next(self._ids)
-        result = self._results[id] = asyncio.Future()
+        request_id = next(self._request_ids)
+        result: asyncio.Future[Output] = asyncio.Future()
+        self._results[request_id] = result
         if not self._reader.done():
-            self._process.stdin.write(json.dumps({"id": id, "prompt": asdict(prompt)}).encode() + b"\n")
+            self._process.stdin.write(json.dumps({"id": request_id, "prompt": asdict(prompt)}).encode() + b"\n")
+        # The reader ends only when the process does.
         answer_or_end: list[asyncio.Future[Any]] = [result, self._reader]
         try:
             await asyncio.wait(answer_or_end, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            del self._results[id]
+            del self._results[request_id]
         if result.done():
             return result.result()
-        cause = _last_line(self._errors, await self._process.wait())
+        cause = _describe_exit(self._stderr, await self._process.wait())
         raise Outage(f"The local model failed ({cause}). If memory ran out, lower model.concurrency.")
 
     async def close(self) -> None:
@@ -77,9 +82,10 @@ class OpenVinoEngine:
             await self._process.wait()
         if self._reader:
             await self._reader
-        self._errors.close()
+        self._stderr.close()
 
     async def _convert(self, name: str, folder: Path) -> None:
+        """Convert the model in a child process. `folder` appears only when it is complete."""
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             draft = Path(scratch, "model")
@@ -87,20 +93,27 @@ class OpenVinoEngine:
             self._process = await self._spawn("conversion", name, draft)
             await self._process.communicate()
             if self._process.returncode:
-                raise RuntimeError(_last_line(self._errors, self._process.returncode))
+                raise RuntimeError(_describe_exit(self._stderr, self._process.returncode))
             with suppress(OSError):  # Another process has converted it meanwhile.
                 draft.rename(folder)
 
     async def _spawn(self, module: str, *arguments: str | Path) -> asyncio.subprocess.Process:
+        """Start a module of this package as a child process."""
         command = [sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments]
         return await asyncio.create_subprocess_exec(
-            *command, stdin=_PIPE, stdout=_PIPE, stderr=self._errors, limit=1 << 26, start_new_session=True
+            *command,
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=self._stderr,
+            limit=_MAX_LINE_BYTES,
+            start_new_session=True,
         )
 
     async def _read_answers(self, process: asyncio.subprocess.Process) -> None:
+        """Hand each answer of the process to the caller that waits for it, until the process ends."""
         assert process.stdout
         async for line in process.stdout:
-            if not line.endswith(b"\n"):  # It died in mid-line.
+            if not line.endswith(b"\n"):  # The process died in the middle of a line.
                 return
             answer = json.loads(line)
             result = self._results.get(answer["id"])
@@ -112,7 +125,8 @@ class OpenVinoEngine:
                 result.set_result(Output(**answer["output"]))
 
 
-def _last_line(errors: IO[bytes], exit_code: int) -> str:
-    errors.seek(0)
-    lines = errors.read().decode(errors="replace").strip().splitlines()
+def _describe_exit(stderr: IO[bytes], exit_code: int) -> str:
+    """Return why a process ended: its exit code, and the last line that it wrote to `stderr`."""
+    stderr.seek(0)
+    lines = stderr.read().decode(errors="replace").strip().splitlines()
     return f"exit code {exit_code}: {lines[-1]}" if lines else f"exit code {exit_code}"

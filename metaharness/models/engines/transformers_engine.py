@@ -1,4 +1,4 @@
-"""Any chat model that transformers loads, on any device, in this process."""
+"""Runs any chat model that transformers loads, on any device, in this process."""
 
 import asyncio
 import threading
@@ -12,15 +12,15 @@ from metaharness.errors import Outage
 from metaharness.models.engines.base import Output, Prompt
 from metaharness.models.engines.decoding import Decoder, Generation
 
-_QUIET_SECONDS = 0.03
-_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_QUIET_SECONDS = 0.03  # A batch starts once no call has arrived for this long.
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 class TransformersEngine:
     """Gathers the calls that arrive together, and runs them as one batch on a thread."""
 
     def __init__(self, name: str, device: str, precision: str, tokenizer: Any) -> None:
-        model = AutoModelForCausalLM.from_pretrained(name, dtype=_TYPES[precision]).to(device)
+        model = AutoModelForCausalLM.from_pretrained(name, dtype=_DTYPES[precision]).to(device)
         self._closing = threading.Event()
         self._decoder = Decoder(model, self._closing)
         self._tokenizer = tokenizer
@@ -32,7 +32,7 @@ class TransformersEngine:
         result: asyncio.Future[Output] = asyncio.Future()
         self._waiting[Generation(prompt, self._tokenizer)] = result
         if self._batcher is None or self._batcher.done():
-            self._batcher = asyncio.create_task(self._work())
+            self._batcher = asyncio.create_task(self._run_batches())
         return await result
 
     async def close(self) -> None:
@@ -41,13 +41,17 @@ class TransformersEngine:
             self._batcher.cancel()
         self._thread.shutdown()
 
-    async def _work(self) -> None:
+    async def _wait_until_calls_stop_arriving(self) -> None:
+        calls_seen = 0
+        while calls_seen < len(self._waiting):
+            calls_seen = len(self._waiting)
+            await asyncio.sleep(_QUIET_SECONDS)
+
+    async def _run_batches(self) -> None:
+        """Run one batch after another, and hand each caller its result, until no call is waiting."""
         while self._waiting:
-            seen = 0
-            while seen < len(self._waiting):
-                seen = len(self._waiting)
-                await asyncio.sleep(_QUIET_SECONDS)
-            batch = self._decoder.batch(list(self._waiting))
+            await self._wait_until_calls_stop_arriving()
+            batch = self._decoder.choose_batch(list(self._waiting))
             results = [self._waiting.pop(generation) for generation in batch]
             try:
                 await asyncio.get_running_loop().run_in_executor(self._thread, self._decoder.run, batch)
