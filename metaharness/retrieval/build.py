@@ -1,11 +1,10 @@
-"""Builds a corpus into the cache, once, and goes on from wherever a killed build stopped."""
+"""Builds a corpus into the cache, once. A build that was killed goes on from where it stopped."""
 
 import asyncio
-import fcntl
 import json
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, get_args
@@ -15,129 +14,158 @@ import numpy as np
 from metaharness.errors import Outage, require_extra
 from metaharness.reporter import Reporter
 from metaharness.retrieval.indexer import PASSES
+from metaharness.retrieval.lock import exclusive_lock
 from metaharness.retrieval.store import Entry, Field, Store
 from metaharness.storage import cache_folder, digest, json_line, write_atomically
 
-_FORMAT = 1  # Of the folder, the tokeniser and the sources' layouts. Another one is built afresh.
+# The version of the folder's format, the tokeniser and the sources' layouts. A corpus of another is built afresh.
+_FORMAT = 1
+_METADATA_COLUMNS = [("source", np.int32), ("topic", np.int32), ("difficulty", np.float64), ("length", np.int32)]
 
+# Some rows of a source, and the checkpoint from which to go on after them. A row is an entry, or the reason why it
+# is left out. A checkpoint is JSON.
 Batch = tuple[Sequence[Entry | str], Any]
 
 
 class Source(Protocol):
+    """A data set or a file from which a corpus takes entries."""
+
     @property
     def identity(self) -> Any:
-        """JSON that changes when its rows do."""
+        """A JSON value that changes when the source's rows do."""
 
     @property
     def size(self) -> int:
-        """How many rows it has, or 0 if that is not known."""
+        """The number of rows, or 0 if that is not known."""
 
     def batches(self, checkpoint: Any) -> Iterator[Batch]:
-        """Entries, or why a row is left out. With each batch comes JSON from which to go on after it."""
+        """Yield the batches that come after `checkpoint`, or all of them if it is None."""
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """What a corpus is built from."""
+
     sources: Mapping[str, Source]
     cut: int | None = None  # The most characters of a solution that are kept.
 
     @property
     def key(self) -> str:
-        return digest(_FORMAT, [[name, source.identity] for name, source in self.sources.items()], self.cut)[:16]
+        """The name of the corpus's folder in the cache."""
+        identities = [[name, source.identity] for name, source in self.sources.items()]
+        return digest(_FORMAT, identities, self.cut)[:16]
 
 
 async def build(recipe: Recipe, reporter: Reporter) -> Path:
+    """Return the folder of the recipe's corpus, building it first if the cache lacks it."""
     folder = cache_folder() / "corpora" / recipe.key
-    if (folder / "corpus.json").exists():
+    if _is_built(folder):
         return folder
     require_extra("math", "bm25s")
-    async with exclusive(folder / "build.lock", reporter) as lock:
-        if not (folder / "corpus.json").exists():
-            with closing(Store(folder)) as store:
-                for name, source in recipe.sources.items():
-                    await _read(name, source, recipe.cut, store, reporter)
-                await _index(folder, len(store), lock, reporter)
-                _describe(folder, store, recipe)
+    async with exclusive_lock(folder / "build.lock", reporter) as lock_descriptor:
+        if _is_built(folder):  # Another process built it while this one waited.
+            return folder
+        with closing(Store(folder)) as store:
+            for name in recipe.sources:
+                await _read_source(recipe, name, store, reporter)
+            await _build_indexes(folder, len(store), lock_descriptor, reporter)
+            _write_description(folder, store, recipe)
     return folder
 
 
-def description(folder: Path) -> dict[str, Any]:
+def read_description(folder: Path) -> dict[str, Any]:
+    """Return a built corpus's size, what was read from each source, and the names of its sources and topics."""
     return dict(json.loads((folder / "corpus.json").read_bytes()))
 
 
-@asynccontextmanager
-async def exclusive(path: Path, reporter: Reporter) -> AsyncIterator[int]:
-    """Yields the lock's descriptor. It is free again when every process that holds it has ended."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w") as file:
-        with reporter.step("waiting for another process that is building this corpus", 0, ""):
-            while True:
-                with suppress(BlockingIOError):
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                await asyncio.sleep(0.2)
-        yield file.fileno()
+def _is_built(folder: Path) -> bool:
+    return (folder / "corpus.json").exists()
 
 
-async def _read(name: str, source: Source, cut: int | None, store: Store, reporter: Reporter) -> None:
-    def whole(entry: Entry | str) -> Entry | str:
-        if isinstance(entry, str) or not (entry.problem and entry.solution):
-            return entry if isinstance(entry, str) else "no problem or no solution"
-        return replace(entry, solution=entry.solution[:cut], source=entry.source or name)
-
-    reading = store.reading(name)
-    if reading.finished:
+async def _read_source(recipe: Recipe, name: str, store: Store, reporter: Reporter) -> None:
+    """Add the rows of one source to the store, going on from its checkpoint."""
+    progress = store.progress(name)
+    if progress.finished:
         return
-    done, batches = reading.counts.total(), source.batches(reading.checkpoint)
+    source = recipe.sources[name]
+    rows_read = progress.counts.total()
+    batches = source.batches(progress.checkpoint)
     with reporter.step(f"reading {name}", source.size, "rows") as advance:
         while batch := await asyncio.to_thread(next, batches, None):
-            store.add(name, [whole(entry) for entry in batch[0]], batch[1])
-            advance(done := done + len(batch[0]))
-    store.add(name, [], None, finished=True)
+            rows, checkpoint = batch
+            store.add(name, [_prepare_row(row, name, recipe.cut) for row in rows], checkpoint)
+            rows_read += len(rows)
+            advance(rows_read)
+    store.add(name, batch=[], checkpoint=None, finished=True)
 
 
-async def _index(folder: Path, size: int, lock: int, reporter: Reporter) -> None:
-    steps = {field: 0 for field in get_args(Field) if size and not (folder / field).exists()}
+def _prepare_row(row: Entry | str, source_name: str, max_solution_length: int | None) -> Entry | str:
+    """Return an entry with its solution cut and its source filled in, or the reason why the row is left out."""
+    if isinstance(row, str):
+        return row
+    if not row.problem or not row.solution:
+        return "no problem or no solution"
+    return replace(row, solution=row.solution[:max_solution_length], source=row.source or source_name)
 
-    async def run(field: str, advance: Callable[[int], None]) -> None:
-        command, pipe = [sys.executable, "-P", "-m", "metaharness.retrieval.indexer"], asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(
-            *command, folder, field, stdout=pipe, stderr=asyncio.subprocess.STDOUT, pass_fds=[lock]
-        )
-        assert process.stdout
-        said = ""
-        try:
-            async for line in process.stdout:
-                if line.strip().isdigit():
-                    steps[field] = int(line)
-                    advance(sum(steps.values()) // (PASSES * len(steps)))
-                else:
-                    said = line.decode(errors="replace").strip()
-            await process.wait()
-        finally:
-            with suppress(ProcessLookupError):
-                process.kill()
-            await process.wait()
-        if process.returncode:
-            cause = said or f"exit code {process.returncode}"
-            raise Outage(f"Indexing the corpus failed ({cause}). Check memory and the disk, and run it again.")
 
+async def _build_indexes(folder: Path, size: int, lock_descriptor: int, reporter: Reporter) -> None:
+    """Build the BM25 index of each field that lacks one, all at once."""
+    fields = [field for field in get_args(Field) if size > 0 and not (folder / field).exists()]
+    steps_done = dict.fromkeys(fields, 0)
     with reporter.step("indexing the corpus", size, "problems") as advance:
-        faults = await asyncio.gather(*(run(field, advance) for field in steps), return_exceptions=True)
-    for fault in filter(None, faults):
-        raise fault
+
+        def on_progress(field: str, steps: int) -> None:
+            steps_done[field] = steps
+            advance(sum(steps_done.values()) // (PASSES * len(fields)))
+
+        indexers = [_run_indexer(folder, field, lock_descriptor, on_progress) for field in fields]
+        errors = await asyncio.gather(*indexers, return_exceptions=True)
+    for error in errors:
+        if error is not None:
+            raise error
 
 
-def _describe(folder: Path, store: Store, recipe: Recipe) -> None:
-    """Writes what filters need, and last `corpus.json`, which marks the corpus as finished."""
-    sources: dict[str, int] = {}
-    topics: dict[str, int] = {}
-    rows = (
-        (sources.setdefault(source, len(sources)), topics.setdefault(topic, len(topics)), difficulty, length)
-        for source, topic, difficulty, length in store.metadata()
+async def _run_indexer(folder: Path, field: str, lock_descriptor: int, on_progress: Callable[[str, int], None]) -> None:
+    """Index one field in a child process, which holds the build's lock too. Raise `Outage` if it fails."""
+    command = [sys.executable, "-P", "-m", "metaharness.retrieval.indexer", str(folder), field]
+    process = await asyncio.create_subprocess_exec(
+        *command, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT, pass_fds=[lock_descriptor]
     )
-    columns = [("source", np.int32), ("topic", np.int32), ("difficulty", np.float64), ("length", np.int32)]
-    np.save(folder / "metadata.npy", np.fromiter(rows, columns))
-    read = {name: store.reading(name).counts for name in recipe.sources}
-    facts = {"size": len(store), "read": read, "source": list(sources), "topic": list(topics)}
-    write_atomically(folder / "corpus.json", json_line(facts, indent=2))
+    assert process.stdout
+    last_message = ""
+    try:
+        async for line in process.stdout:
+            if line.strip().isdigit():
+                on_progress(field, int(line))
+            else:
+                last_message = line.decode(errors="replace").strip()
+        await process.wait()
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+    if process.returncode:
+        cause = last_message or f"exit code {process.returncode}"
+        raise Outage(f"Indexing the corpus failed ({cause}). Check memory and the disk, and run it again.")
+
+
+def _write_description(folder: Path, store: Store, recipe: Recipe) -> None:
+    """Write the metadata that filters need, and then `corpus.json`, which marks the corpus as finished."""
+    # The metadata holds numbers in place of names. Each is a position in one of the lists in `corpus.json`.
+    source_numbers: dict[str, int] = {}
+    topic_numbers: dict[str, int] = {}
+
+    def metadata_rows() -> Iterator[tuple[int, int, float | None, int]]:
+        for source, topic, difficulty, length in store.metadata():
+            source_number = source_numbers.setdefault(source, len(source_numbers))
+            topic_number = topic_numbers.setdefault(topic, len(topic_numbers))
+            yield source_number, topic_number, difficulty, length
+
+    np.save(folder / "metadata.npy", np.fromiter(metadata_rows(), _METADATA_COLUMNS))
+    description = {
+        "size": len(store),
+        "read": {name: store.progress(name).counts for name in recipe.sources},
+        "source": list(source_numbers),
+        "topic": list(topic_numbers),
+    }
+    write_atomically(folder / "corpus.json", json_line(description, indent=2))

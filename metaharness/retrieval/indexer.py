@@ -2,7 +2,7 @@
 
     python -m metaharness.retrieval.indexer FOLDER FIELD
 
-It prints how many steps are done. There are `PASSES` for each entry.
+As it goes, it prints how many steps are done. Each entry takes `PASSES` steps.
 """
 
 import shutil
@@ -10,7 +10,6 @@ import sys
 import tempfile
 from array import array
 from collections.abc import Iterator
-from itertools import count
 from pathlib import Path
 from typing import cast
 
@@ -20,33 +19,38 @@ from metaharness.retrieval.store import Field, Store
 from metaharness.retrieval.tokens import spellings, term
 
 PASSES = 4  # One to tokenise, and three by bm25s.
-_LAYOUT = -1
+_STEPS_PER_REPORT = 2000
+_NO_TERM = -1  # The id of a spelling that only affects layout.
 
 
-class _Ids(dict[str, int]):
-    """From spelling to term id. Each spelling is normalised once, not at every occurrence."""
+class _TermIds(dict[str, int]):
+    """Maps a spelling to the id of its term. Each spelling is normalised once, not at every occurrence."""
 
     def __init__(self) -> None:
         self.vocab: dict[str, int] = {}
 
     def __missing__(self, spelling: str) -> int:
         name = term(spelling)
-        self[spelling] = self.vocab.setdefault(name, len(self.vocab)) if name else _LAYOUT
-        return self[spelling]
+        term_id = self.vocab.setdefault(name, len(self.vocab)) if name else _NO_TERM
+        self[spelling] = term_id
+        return term_id
 
 
 class _Documents:
-    """Token ids on disk, which bm25s reads as if they were a list of lists."""
+    """Keeps each text's term ids in a temporary file, which bm25s reads as if it were a list of lists."""
 
     def __init__(self, texts: Iterator[str], folder: Path) -> None:
-        self._file, self._lengths, self._steps = tempfile.TemporaryFile(dir=folder), array("i"), count(1)  # noqa: SIM115
-        ids = _Ids()
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - it lasts until the process ends
+        self._lengths = array("i")
+        self._steps_done = 0
+        term_ids = _TermIds()
         for text in texts:
-            tokens = array("i", filter(_LAYOUT.__ne__, map(ids.__getitem__, spellings(text))))
+            ids = [term_ids[spelling] for spelling in spellings(text)]
+            tokens = array("i", [term_id for term_id in ids if term_id != _NO_TERM])
             tokens.tofile(self._file)
             self._lengths.append(len(tokens))
             self._step()
-        self.vocab = ids.vocab or {"": 0}
+        self.vocab = term_ids.vocab or {"": 0}
 
     def __len__(self) -> int:
         return len(self._lengths)
@@ -54,15 +58,19 @@ class _Documents:
     def __iter__(self) -> Iterator[list[int]]:
         self._file.seek(0)
         for length in self._lengths:
-            yield array("i", self._file.read(4 * length)).tolist()
+            tokens = array("i")
+            tokens.frombytes(self._file.read(length * tokens.itemsize))
+            yield tokens.tolist()
             self._step()
 
     def _step(self) -> None:
-        if (done := next(self._steps)) % 2000 == 0:
-            print(done, flush=True)  # Also ends this process if the host is gone.
+        self._steps_done += 1
+        if self._steps_done % _STEPS_PER_REPORT == 0:
+            print(self._steps_done, flush=True)  # Printing also ends this process if the host is gone.
 
 
 def build(folder: Path, field: Field) -> None:
+    """Write the index of one field into a subfolder of that name, which appears only when it is complete."""
     import bm25s
 
     documents = _Documents(Store(folder).texts(field), folder)
@@ -71,11 +79,15 @@ def build(folder: Path, field: Field) -> None:
     draft = folder / f"{field}.part"
     shutil.rmtree(draft, ignore_errors=True)
     index.save(draft, show_progress=False)
-    weights, ids, starts = (index.scores[name] for name in ("data", "indices", "indptr"))
-    np.save(draft / "ceilings.npy", np.maximum.reduceat(weights, starts[:-1]) if len(weights) else np.zeros(1))
-    sizes = np.zeros(len(documents), np.int32)
-    np.add.at(sizes, ids, np.int32(1))
-    np.save(draft / "sizes.npy", sizes)
+
+    # Queries prune with each term's highest weight, and with each entry's number of distinct terms.
+    weights = index.scores["data"]
+    term_starts = index.scores["indptr"][:-1]
+    max_weights = np.maximum.reduceat(weights, term_starts) if len(weights) else np.zeros(1)
+    np.save(draft / "ceilings.npy", max_weights)
+    distinct_terms = np.zeros(len(documents), np.int32)
+    np.add.at(distinct_terms, index.scores["indices"], np.int32(1))
+    np.save(draft / "sizes.npy", distinct_terms)
     draft.rename(folder / field)
 
 

@@ -1,4 +1,4 @@
-"""`ctx.corpus`, as the host serves it to one example."""
+"""The host's side of `ctx.corpus`, through which a harness searches the corpus."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -16,24 +16,33 @@ from metaharness.retrieval.corpus import Corpus, Filter
 from metaharness.retrieval.store import Field
 from metaharness.storage import seed_from
 
-HowMany = Annotated[int, pydantic.Field(ge=0, le=200)]
+HitCount = Annotated[int, pydantic.Field(ge=0, le=200)]
 
 
 class _Search(Strict):
+    """The arguments of `ctx.corpus.search`."""
+
     query: Sendable
-    k: HowMany
+    k: HitCount
     method: Literal["bm25", "dense"]
     field: Field
     filters: Filter
 
 
 class _Sample(Strict):
-    k: HowMany
+    """The arguments of `ctx.corpus.sample`."""
+
+    k: HitCount
     seed: int | None
     filters: Filter
 
 
 class CorpusCalls:
+    """Answers the corpus calls of one attempt at an example on `thread`, and adds each to the trace with `record`.
+
+    If `wait` is false, a dense search raises `NotReady` instead of waiting for the corpus to be embedded.
+    """
+
     def __init__(
         self,
         corpus: Corpus,
@@ -50,37 +59,47 @@ class CorpusCalls:
         self._seed = seed
         self._record = record
         self._wait = wait
-        self._draws = count()
-        self._shown: set[int] = set()
+        self._sample_numbers = count()
+        self._traced_ids: set[int] = set()
 
     async def search(self, arguments: dict[str, Any]) -> list[dict[str, Any]]:
-        asked = checked(_Search, arguments)
-        if asked.method == "bm25":
-            return await self._answer(asked, self._corpus.bm25, asked.query, asked.k, asked.field)
-        embed_corpus = partial(self._corpus.embed, asked.field, self._embeddings)
-        if not self._wait and not self._corpus.is_embedded(asked.field, self._embeddings):
-            raise NotReady(embed_corpus)
-        await embed_corpus()
-        [vector] = await self._embeddings.of([asked.query])
-        return await self._answer(asked, self._corpus.nearest, vector, asked.k, asked.field)
+        """Return the best hits for a query, by BM25 or by embeddings."""
+        request = checked(_Search, arguments)
+        if request.method == "bm25":
+            find = partial(self._corpus.bm25, request.query)
+        else:
+            await self._embed_corpus(request.field)
+            [query_vector] = await self._embeddings.of([request.query])
+            find = partial(self._corpus.nearest, query_vector)
+        return await self._answer(request, lambda: find(k=request.k, field=request.field, filters=request.filters))
 
     async def sample(self, arguments: dict[str, Any]) -> list[dict[str, Any]]:
-        asked = checked(_Sample, arguments)
-        seed = seed_from(self._seed, next(self._draws)) if asked.seed is None else seed_from(asked.seed)
-        return await self._answer(asked, self._corpus.sample, asked.k, seed)
+        """Return hits at random. Unless the harness gives a seed, each call of an attempt draws other ones."""
+        request = checked(_Sample, arguments)
+        seed = seed_from(self._seed, next(self._sample_numbers)) if request.seed is None else seed_from(request.seed)
+        return await self._answer(request, lambda: self._corpus.sample(request.k, seed, request.filters))
+
+    async def _embed_corpus(self, field: Field) -> None:
+        """Get the corpus ready for a dense search, or raise `NotReady` if that is slow and we may not wait."""
+        embed = partial(self._corpus.embed, field, self._embeddings)
+        if not self._wait and not self._corpus.is_embedded(field, self._embeddings):
+            raise NotReady(embed)
+        await embed()
 
     async def _answer(
-        self, asked: _Search | _Sample, find: Callable[..., list[dict[str, Any]]], *arguments: Any
+        self, request: _Search | _Sample, find: Callable[[], list[dict[str, Any]]]
     ) -> list[dict[str, Any]]:
-        loop = asyncio.get_running_loop()
-        hits = await loop.run_in_executor(self._thread, lambda: find(*arguments, asked.filters)) if asked.k else []
-        self._record(
-            "retrieval", **{"method": "sample"} | asked.model_dump(exclude_none=True), hits=[*map(self._traced, hits)]
-        )
+        """Run `find` on the corpus's thread, record the request and its hits in the trace, and return the hits."""
+        hits = []
+        if request.k > 0:
+            hits = await asyncio.get_running_loop().run_in_executor(self._thread, find)
+        details = {"method": "sample"} | request.model_dump(exclude_none=True)  # A search has a method of its own.
+        self._record("retrieval", **details, hits=[self._for_trace(hit) for hit in hits])
         return hits
 
-    def _traced(self, hit: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Whole the first time, and after that by its id."""
-        known = hit["id"] in self._shown
-        self._shown.add(hit["id"])
-        return {"id": hit["id"], "score": hit["score"]} if known else hit
+    def _for_trace(self, hit: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return the whole hit the first time that its entry is traced, and after that only its id and score."""
+        if hit["id"] in self._traced_ids:
+            return {"id": hit["id"], "score": hit["score"]}
+        self._traced_ids.add(hit["id"])
+        return hit
