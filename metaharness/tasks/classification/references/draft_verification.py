@@ -18,30 +18,47 @@ class Harness:
         self.index = TextIndex([example.input for example in self.memory])
 
     def solve(self, input: str, ctx: Context) -> str:
-        near = [self.memory[at] for at in self.index.search(input, len(self.memory))]
-        head = ctx.task.instruction + (f"\nLabels: {', '.join(ctx.task.labels)}" if ctx.task.labels else "")
-
-        def drafting(shots: list[Example]) -> str:
-            return f"{head}\n\n{shown(shots)}Input: {input}\nAnswer:"
-
-        draft = read_answer(ctx.llm(drafting(ctx.fit(near[:SHOTS], drafting))).text, ctx.task.labels)
-        if len(near) < SHOTS:
+        nearest_first = [self.memory[position] for position in self.index.search(input, len(self.memory))]
+        draft = write_draft(input, nearest_first, ctx)
+        if len(nearest_first) < SHOTS:
             return draft
-        same = [example for example in near if example.target.casefold() == draft.casefold()]
-        other = [example for example in near if example.target.casefold() != draft.casefold()]
-
-        def verifying(shots: list[Example]) -> str:
-            return (
-                f"{head}\n\nA draft answer is: {draft}\n\n"
-                f"Similar inputs with that answer:\n\n{shown([shot for shot in shots if shot in same])}"
-                f"Similar inputs with other answers:\n\n{shown([shot for shot in shots if shot in other])}"
-                f"Keep the draft, or change it.\n\nInput: {input}\nAnswer:"
-            )
-
-        nearest_first = sorted(same[:SHOTS] + other[:SHOTS], key=near.index)
-        reply = ctx.llm(verifying(ctx.fit(nearest_first, verifying)))
-        return read_answer(reply.text, ctx.task.labels) or draft
+        return verify(draft, input, nearest_first, ctx)
 
 
-def shown(examples: list[Example]) -> str:
+def write_draft(input: str, nearest_first: list[Example], ctx: Context) -> str:
+    def prompt(shots: list[Example]) -> str:
+        return f"{instruction(ctx)}\n\n{format_examples(shots)}Input: {input}\nAnswer:"
+
+    shots = ctx.fit(nearest_first[:SHOTS], prompt)
+    return read_answer(ctx.llm(prompt(shots)).text, ctx.task.labels)
+
+
+def verify(draft: str, input: str, nearest_first: list[Example], ctx: Context) -> str:
+    """Show the model examples for and against the draft, and return the answer that it settles on."""
+    confirmers = [example for example in nearest_first if example.target.casefold() == draft.casefold()]
+    challengers = [example for example in nearest_first if example.target.casefold() != draft.casefold()]
+
+    def prompt(shots: list[Example]) -> str:
+        with_that_answer = format_examples([shot for shot in shots if shot in confirmers])
+        with_other_answers = format_examples([shot for shot in shots if shot in challengers])
+        return (
+            f"{instruction(ctx)}\n\nA draft answer is: {draft}\n\n"
+            f"Similar inputs with that answer:\n\n{with_that_answer}"
+            f"Similar inputs with other answers:\n\n{with_other_answers}"
+            f"Keep the draft, or change it.\n\nInput: {input}\nAnswer:"
+        )
+
+    # Sorted, so that the farthest examples are left out if they do not all fit.
+    shots = sorted(confirmers[:SHOTS] + challengers[:SHOTS], key=nearest_first.index)
+    shots = ctx.fit(shots, prompt)
+    answer = read_answer(ctx.llm(prompt(shots)).text, ctx.task.labels)
+    return answer or draft
+
+
+def instruction(ctx: Context) -> str:
+    labels = f"\nLabels: {', '.join(ctx.task.labels)}" if ctx.task.labels else ""
+    return ctx.task.instruction + labels
+
+
+def format_examples(examples: list[Example]) -> str:
     return "".join(f"Input: {example.input}\nAnswer: {example.target}\n\n" for example in examples)

@@ -7,7 +7,7 @@ from metaharness.harness import Context, Example, TextIndex, read_answer
 
 PAIRS = 6
 NEIGHBOURS = 30  # The pairs are drawn from this many examples nearest to the query.
-MAX_TOKENS = 24_000  # Of the prompt, however large the model's window is.
+MAX_TOKENS = 24_000  # The prompt's limit, however large the model's window is.
 
 
 class Harness:
@@ -20,34 +20,42 @@ class Harness:
         self.index = TextIndex([example.input for example in self.memory])
 
     def solve(self, input: str, ctx: Context) -> str:
-        order, nearest = self.index.search(input, len(self.memory)), dict[str, int]()
-        for at in order:
-            nearest.setdefault(self.memory[at].target, at)
-        labels = ", ".join(ctx.task.labels or sorted(nearest))
+        positions = self.index.search(input, len(self.memory))  # Nearest first.
+        closest_by_label: dict[str, Example] = {}
+        for position in positions:
+            example = self.memory[position]
+            closest_by_label.setdefault(example.target, example)
+        labels = ", ".join(ctx.task.labels or sorted(closest_by_label))
 
-        def prompt(closest: list[int], pairs: list[tuple[int, int]]) -> str:
-            coverage = "".join(map(self.shown, closest))
-            contrasts = "".join(f"{self.shown(a)}But:\n{self.shown(b)}" for a, b in pairs)
+        def prompt(closest: list[Example], pairs: list[tuple[Example, Example]]) -> str:
+            coverage = "".join(format_example(example) for example in closest)
+            contrasts = "".join(f"{format_example(first)}But:\n{format_example(second)}" for first, second in pairs)
             return (
                 f"{ctx.task.instruction}\nKnown labels: {labels}\n\nThe closest example of each label:\n\n{coverage}"
                 f"Similar inputs whose labels differ:\n\n{contrasts}Input: {input}\nAnswer:"
             )
 
         # Where room is short, the pairs get up to half of it, and the farthest examples are left out.
-        pair_tokens = min(MAX_TOKENS, ctx.window) // 2
-        pairs = ctx.fit(self.contrasts(order[:NEIGHBOURS]), lambda pairs: prompt([], pairs), pair_tokens)
-        closest = ctx.fit(list(nearest.values()), lambda closest: prompt(closest, pairs), MAX_TOKENS)
+        pairs = self.contrastive_pairs(positions[:NEIGHBOURS])
+        pairs = ctx.fit(pairs, lambda pairs: prompt([], pairs), max_tokens=min(MAX_TOKENS, ctx.window) // 2)
+        closest = list(closest_by_label.values())
+        closest = ctx.fit(closest, lambda closest: prompt(closest, pairs), max_tokens=MAX_TOKENS)
         return read_answer(ctx.llm(prompt(closest, pairs)).text, ctx.task.labels)
 
-    def contrasts(self, near: list[int]) -> list[tuple[int, int]]:
-        pairs: list[tuple[int, int]] = []
-        while near and len(pairs) < PAIRS:
-            anchor, *near = near
-            if rivals := [at for at in near if self.memory[at].target != self.memory[anchor].target]:
-                partner = max(rivals, key=self.index.scores(self.memory[anchor].input).__getitem__)
-                pairs.append((anchor, partner))
-                near.remove(partner)
+    def contrastive_pairs(self, positions: list[int]) -> list[tuple[Example, Example]]:
+        """Pair each of these examples in turn with the most similar of the rest that has another label."""
+        pairs: list[tuple[Example, Example]] = []
+        unpaired = list(positions)
+        while unpaired and len(pairs) < PAIRS:
+            anchor = self.memory[unpaired.pop(0)]
+            rivals = [position for position in unpaired if self.memory[position].target != anchor.target]
+            if rivals:
+                similarities = self.index.scores(anchor.input)
+                partner = max(rivals, key=lambda position: similarities[position])
+                unpaired.remove(partner)
+                pairs.append((anchor, self.memory[partner]))
         return pairs
 
-    def shown(self, at: int) -> str:
-        return f"Input: {self.memory[at].input}\nAnswer: {self.memory[at].target}\n\n"
+
+def format_example(example: Example) -> str:
+    return f"Input: {example.input}\nAnswer: {example.target}\n\n"

@@ -11,7 +11,7 @@ ORDER: Literal["best first", "best last"] = "best first"
 FORMAT: Literal["list", "chat"] = "list"
 LIST_LABELS: bool = True
 DECODING: Literal["free", "any label", "shown labels"] = "free"
-MAX_TOKENS = 24_000  # Of the prompt, however large the model's window is.
+MAX_TOKENS = 24_000  # The prompt's limit, however large the model's window is.
 
 
 class Harness:
@@ -26,8 +26,8 @@ class Harness:
 
     def solve(self, input: str, ctx: Context) -> str:
         labels = ctx.task.labels
-        shots = ctx.fit(self.choose(input), lambda shots: prompt(shots, input, ctx), MAX_TOKENS)
-        choices = None
+        shots = ctx.fit(self.retrieve(input), lambda shots: prompt(shots, input, ctx), max_tokens=MAX_TOKENS)
+        choices = None  # With choices, the model can reply only with one of them.
         if labels and DECODING == "any label":
             choices = labels
         elif labels and DECODING == "shown labels":
@@ -35,23 +35,25 @@ class Harness:
         reply = ctx.llm(prompt(shots, input, ctx), choices=choices)
         return read_answer(reply.text, labels)
 
-    def choose(self, input: str) -> list[Example]:
-        """The examples to show, best first."""
+    def retrieve(self, input: str) -> list[Example]:
+        """Return the examples to show, best first."""
         if RETRIEVER == "random" or not self.memory:
             return self.memory[:SHOTS]
         return [self.memory[position] for position in self.index.search(input, SHOTS)]
 
 
 def prompt(shots: list[Example], input: str, ctx: Context) -> list[dict[str, str]]:
-    head = ctx.task.instruction
+    instruction = ctx.task.instruction
     if ctx.task.labels and LIST_LABELS:
-        head += f"\nLabels: {', '.join(ctx.task.labels)}"
+        instruction += f"\nLabels: {', '.join(ctx.task.labels)}"
     if ORDER == "best last":
         shots = shots[::-1]
     if FORMAT == "list":
-        shown = "".join(f"Input: {shot.input}\nAnswer: {shot.target}\n\n" for shot in shots)
-        return [{"role": "user", "content": f"{head}\n\n{shown}Input: {input}\nAnswer:"}]
-    messages = [{"role": "system", "content": head}]
+        examples = "".join(f"Input: {shot.input}\nAnswer: {shot.target}\n\n" for shot in shots)
+        return [{"role": "user", "content": f"{instruction}\n\n{examples}Input: {input}\nAnswer:"}]
+    messages = [{"role": "system", "content": instruction}]
     for shot in shots:
-        messages += [{"role": "user", "content": shot.input}, {"role": "assistant", "content": shot.target}]
-    return [*messages, {"role": "user", "content": input}]
+        messages.append({"role": "user", "content": shot.input})
+        messages.append({"role": "assistant", "content": shot.target})
+    messages.append({"role": "user", "content": input})
+    return messages

@@ -4,7 +4,7 @@ import random
 
 from metaharness.harness import Context, Example, read_answer
 
-MAX_TOKENS = 24_000  # Of the prompt, however large the model's window is.
+MAX_TOKENS = 24_000  # The prompt's limit, however large the model's window is.
 INPUT_TOKENS = 2000  # The room that the examples leave for the input.
 
 
@@ -17,15 +17,15 @@ class Harness:
         self.memory += examples
         random.shuffle(self.memory)
         # Every input gets the same examples, so a server can reuse its work on them.
-        self.shots = ctx.fit(self.memory, lambda shots: prompt(shots, "", ctx), MAX_TOKENS - INPUT_TOKENS)
+        self.shots = ctx.fit(self.memory, lambda shots: prompt(shots, "", ctx), max_tokens=MAX_TOKENS - INPUT_TOKENS)
 
     def solve(self, input: str, ctx: Context) -> str:
-        shots = ctx.fit(self.shots, lambda shots: prompt(shots, input, ctx), MAX_TOKENS)
+        shots = ctx.fit(self.shots, lambda shots: prompt(shots, input, ctx), max_tokens=MAX_TOKENS)
         reply = ctx.llm(prompt(shots, input, ctx))
         return read_answer(reply.text, ctx.task.labels)
 
 
 def prompt(shots: list[Example], input: str, ctx: Context) -> str:
     labels = f"\nLabels: {', '.join(ctx.task.labels)}" if ctx.task.labels else ""
-    shown = "".join(f"Input: {shot.input}\nAnswer: {shot.target}\n\n" for shot in shots)
-    return f"{ctx.task.instruction}{labels}\n\n{shown}Input: {input}\nAnswer:"
+    examples = "".join(f"Input: {shot.input}\nAnswer: {shot.target}\n\n" for shot in shots)
+    return f"{ctx.task.instruction}{labels}\n\n{examples}Input: {input}\nAnswer:"

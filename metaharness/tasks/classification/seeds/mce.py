@@ -10,70 +10,82 @@ from dataclasses import dataclass
 from metaharness.harness import Context, Example, read_answer
 
 GENERATIONS = 5
-VALIDATION = 40  # Training examples that are kept back to score skills, at most a quarter of them.
-BATCH = 16  # Rollouts in each step of the lower level.
-ONLINE_EVERY = 40  # Examples between generations, when they come one at a time.
-NOTES_TOKENS = 8000  # And no more than a quarter of the model's window.
+VALIDATION = 40  # How many training examples are kept back to score skills, up to a quarter of them.
+BATCH = 16  # How many rollouts the lower level reads in each step.
+ONLINE_EVERY = 40  # How many examples a generation waits for, when they come one at a time.
+NOTES_TOKENS = 8000  # The notes also get no more than a quarter of the model's window.
 
 
 @dataclass
 class Skill:
     text: str
-    context: str
-    training: float
-    validation: float
+    notes: str  # The context that was built by following this skill.
+    training_score: float
+    validation_score: float
 
 
 class Harness:
     def __init__(self) -> None:
-        self.waiting: list[Example] = []
+        self.pending: list[Example] = []  # Examples that no generation has learned from yet.
         self.validation: list[Example] = []
-        self.library: list[Skill] = []
-
-    @property
-    def context(self) -> str:
-        return max(self.library, key=lambda skill: skill.validation).context if self.library else ""
+        self.skills: list[Skill] = []
 
     def learn(self, examples: list[Example], ctx: Context) -> None:
-        self.waiting += examples
+        self.pending += examples
         online = any(example.prediction is not None for example in examples)
-        if len(self.waiting) < (ONLINE_EVERY if online else 2):
+        needed = ONLINE_EVERY if online else 2  # At the least, one to validate on and one to learn from.
+        if len(self.pending) < needed:
             return
-        random.shuffle(self.waiting)
+        random.shuffle(self.pending)
         if not self.validation:
-            kept = max(1, min(VALIDATION, len(self.waiting) // 4))
-            self.validation, self.waiting = self.waiting[:kept], self.waiting[kept:]
-            self.library.append(Skill("Build no context.", "", 0, self.rollouts(self.validation, "", ctx)[1]))
-        generations = 1 if online else min(GENERATIONS, len(self.waiting))
+            size = max(1, min(VALIDATION, len(self.pending) // 4))
+            self.validation = self.pending[:size]
+            self.pending = self.pending[size:]
+            _, score = self.roll_out(self.validation, "", ctx)
+            self.skills.append(Skill("Build no context.", notes="", training_score=0, validation_score=score))
+        generations = 1 if online else min(GENERATIONS, len(self.pending))
         for generation in range(generations):
-            self.evolve(self.waiting[generation::generations], ctx)
-        self.waiting = []
+            self.evolve(self.pending[generation::generations], ctx)
+        self.pending = []
 
     def solve(self, input: str, ctx: Context) -> str:
-        return read_answer(ctx.llm(self.prompt(input, self.context, ctx)).text, ctx.task.labels)
+        reply = ctx.llm(answer_prompt(input, self.best_notes(), ctx))
+        return read_answer(reply.text, ctx.task.labels)
+
+    def best_notes(self) -> str:
+        if not self.skills:
+            return ""
+        return max(self.skills, key=lambda skill: skill.validation_score).notes
 
     def evolve(self, examples: list[Example], ctx: Context) -> None:
+        """Run one generation: write a new skill, follow it to revise the notes, and score the result."""
+        skill = self.write_skill(ctx)
+        notes = self.best_notes()
+        batch_scores = []
+        for start in range(0, len(examples), BATCH):
+            attempts, score = self.roll_out(examples[start : start + BATCH], notes, ctx)
+            batch_scores.append(score)
+            notes = self.revise(notes, skill, attempts, ctx)
+        training_score = sum(batch_scores) / len(batch_scores)
+        _, validation_score = self.roll_out(self.validation, notes, ctx)
+        self.skills.append(Skill(skill, notes, training_score, validation_score))
+        ctx.log(skill=skill, validation=validation_score)
+
+    def write_skill(self, ctx: Context) -> str:
         history = "\n\n".join(
-            f"Skill {at} (training {skill.training:.2f}, validation {skill.validation:.2f}):\n{skill.text}"
-            for at, skill in enumerate(self.library)
+            f"Skill {number} (training {skill.training_score:.2f}, validation {skill.validation_score:.2f}):\n"
+            f"{skill.text}"
+            for number, skill in enumerate(self.skills)
         )
-        skill = ctx.llm(
+        return ctx.llm(
             f"A model must do this task: {ctx.task.instruction}\nA skill is a method for turning the model's graded "
             f"attempts into notes that help it on new inputs. These have been tried:\n\n{history}\n\n"
             "Write a new skill. Cross the parts that raised validation scores, and drop what overfits or did not help. "
             "Say what to look for in the attempts, and how to organise the notes. Reply with the skill alone."
         ).text
-        context, scores = self.context, []
-        for start in range(0, len(examples), BATCH):
-            attempts, score = self.rollouts(examples[start : start + BATCH], context, ctx)
-            scores.append(score)
-            context = self.revise(context, skill, attempts, ctx)
-        validation = self.rollouts(self.validation, context, ctx)[1]
-        self.library.append(Skill(skill, context, sum(scores) / len(scores), validation))
-        ctx.log(skill=skill, validation=validation)
 
     def revise(self, notes: str, skill: str, attempts: list[str], ctx: Context) -> str:
-        """The notes after the model has followed the skill on these attempts."""
+        """Have the model follow the skill on these attempts, and return the revised notes."""
 
         def prompt(attempts: list[str]) -> str:
             graded = "\n\n".join(attempts)
@@ -82,18 +94,26 @@ class Harness:
                 f"Graded attempts:\n{graded}\n\nReply with the whole of the revised notes, and nothing else."
             )
 
-        revised = ctx.llm(prompt(ctx.fit(attempts, prompt))).text.strip()
-        kept = ctx.fit(list(revised), "".join, min(NOTES_TOKENS, ctx.window // 4))
-        return "".join(kept) or notes
+        attempts = ctx.fit(attempts, prompt)
+        revised = ctx.llm(prompt(attempts)).text.strip()
+        # Fitting a list of characters cuts the text to the token limit.
+        characters = ctx.fit(list(revised), "".join, max_tokens=min(NOTES_TOKENS, ctx.window // 4))
+        return "".join(characters) if characters else notes
 
-    def rollouts(self, examples: list[Example], context: str, ctx: Context) -> tuple[list[str], float]:
-        """The graded attempts, and the share that were right."""
-        replies = ctx.llm_many([self.prompt(example.input, context, ctx) for example in examples])
-        pairs = [(e, read_answer(reply.text, ctx.task.labels)) for e, reply in zip(examples, replies, strict=True)]
-        shown = [f"Input: {e.input[:1000]}\nAnswered: {answer}\nCorrect: {e.target}" for e, answer in pairs]
-        return shown, sum(answer.casefold() == e.target.casefold() for e, answer in pairs) / len(pairs)
+    def roll_out(self, examples: list[Example], notes: str, ctx: Context) -> tuple[list[str], float]:
+        """Answer the examples with these notes. Return the graded attempts, and the share that were right."""
+        replies = ctx.llm_many([answer_prompt(example.input, notes, ctx) for example in examples])
+        attempts = []
+        correct = 0
+        for example, reply in zip(examples, replies, strict=True):
+            answer = read_answer(reply.text, ctx.task.labels)
+            attempts.append(f"Input: {example.input[:1000]}\nAnswered: {answer}\nCorrect: {example.target}")
+            if answer.casefold() == example.target.casefold():
+                correct += 1
+        return attempts, correct / len(examples)
 
-    def prompt(self, input: str, context: str, ctx: Context) -> str:
-        labels = f"\nLabels: {', '.join(ctx.task.labels)}" if ctx.task.labels else ""
-        notes = f"Notes:\n{context}\n\n" if context else ""
-        return f"{ctx.task.instruction}{labels}\n\n{notes}Input: {input}\nAnswer:"
+
+def answer_prompt(input: str, notes: str, ctx: Context) -> str:
+    labels = f"\nLabels: {', '.join(ctx.task.labels)}" if ctx.task.labels else ""
+    notes_section = f"Notes:\n{notes}\n\n" if notes else ""
+    return f"{ctx.task.instruction}{labels}\n\n{notes_section}Input: {input}\nAnswer:"

@@ -12,4 +12,7 @@ class Harness:
         self.index = TextIndex([example.input for example in self.memory])
 
     def solve(self, input: str, ctx: Context) -> str:
-        return self.memory[self.index.search(input, 1)[0]].target if self.memory else ""
+        if not self.memory:
+            return ""
+        [position] = self.index.search(input, k=1)
+        return self.memory[position].target

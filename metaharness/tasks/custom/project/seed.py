@@ -23,21 +23,31 @@ class Harness:
         self.index = TextIndex([example.input for example in self.memory])
 
     def solve(self, input: str, ctx: Context) -> str:
-        near = [self.memory[at] for at in reversed(self.index.search(input, SHOTS))]
         messages = [{"role": "system", "content": f"{ctx.task.instruction}\n{ctx.tools.schema()}"}]
-        for shot in near if EXAMPLES == "nearest" else self.memory[:SHOTS]:
-            messages += [{"role": "user", "content": shot.input}, {"role": "assistant", "content": shot.target}]
+        for shot in self.choose_examples(input):
+            messages.append({"role": "user", "content": shot.input})
+            messages.append({"role": "assistant", "content": shot.target})
         messages.append({"role": "user", "content": input})
-        query = query_in(ctx.llm(messages).text)
+        query = first_query(ctx.llm(messages).text)
         if REPAIR:
             try:
                 ctx.tools.run_sql(query)
             except ToolError as error:
-                messages += [{"role": "assistant", "content": query}, {"role": "user", "content": f"Mend it: {error}"}]
-                query = query_in(ctx.llm(messages).text)
+                messages.append({"role": "assistant", "content": query})
+                messages.append({"role": "user", "content": f"Mend it: {error}"})
+                query = first_query(ctx.llm(messages).text)
         return query
 
+    def choose_examples(self, question: str) -> list[Example]:
+        if EXAMPLES == "nearest":
+            positions = self.index.search(question, SHOTS)
+            return [self.memory[position] for position in reversed(positions)]  # The nearest comes last.
+        return self.memory[:SHOTS]
 
-def query_in(reply: str) -> str:
-    found = re.search(r"(?is)\b(with\s+\w+\s+as|select)\b.*?(?=;|```|\n\n|$)", reply)
-    return found[0].strip() if found else reply
+
+def first_query(reply: str) -> str:
+    """Return the first SQL query in a reply, or the whole reply if it holds none."""
+    start = r"\b(with\s+\w+\s+as|select)\b"
+    end = r"(?=;|```|\n\n|$)"
+    match = re.search(f"{start}.*?{end}", reply, re.IGNORECASE | re.DOTALL)
+    return match.group().strip() if match else reply

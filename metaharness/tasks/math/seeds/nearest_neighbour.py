@@ -5,4 +5,5 @@ from metaharness.harness import Context
 
 class Harness:
     def solve(self, input: str, ctx: Context) -> str:
-        return "".join(hit.solution for hit in ctx.corpus.search(input, 1))
+        hits = ctx.corpus.search(input, k=1)
+        return hits[0].solution if hits else ""

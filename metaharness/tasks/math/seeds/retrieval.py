@@ -17,7 +17,7 @@ class Harness:
         return ctx.llm(prompt(hits, input, ctx)).text
 
     def retrieve(self, problem: str, ctx: Context) -> list[Hit]:
-        """The solved problems to show, best first."""
+        """Return the solved problems to show, best first."""
         if RETRIEVER == "random":
             return ctx.corpus.sample(SHOTS, max_solution_length=LONGEST_SOLUTION)
         return ctx.corpus.search(problem, SHOTS, method=RETRIEVER, max_solution_length=LONGEST_SOLUTION)
@@ -27,9 +27,11 @@ def prompt(hits: list[Hit], problem: str, ctx: Context) -> list[dict[str, str]]:
     if ORDER == "best last" and RETRIEVER != "random":
         hits = hits[::-1]
     if FORMAT == "list":
-        shown = "".join(f"Solved problem: {hit.problem}\nSolution: {hit.solution}\n\n" for hit in hits)
-        return [{"role": "user", "content": f"{ctx.task.instruction}\n\n{shown}Problem: {problem}"}]
+        examples = "".join(f"Solved problem: {hit.problem}\nSolution: {hit.solution}\n\n" for hit in hits)
+        return [{"role": "user", "content": f"{ctx.task.instruction}\n\n{examples}Problem: {problem}"}]
     messages = [{"role": "system", "content": ctx.task.instruction}]
     for hit in hits:
-        messages += [{"role": "user", "content": hit.problem}, {"role": "assistant", "content": hit.solution}]
-    return [*messages, {"role": "user", "content": problem}]
+        messages.append({"role": "user", "content": hit.problem})
+        messages.append({"role": "assistant", "content": hit.solution})
+    messages.append({"role": "user", "content": problem})
+    return messages
