@@ -1,4 +1,4 @@
-"""All that a harness imports. This package needs only the standard library, so a worker starts quickly."""
+"""Everything that a harness imports. This package needs only the standard library, so a worker starts quickly."""
 
 from metaharness.harness.context import (
     Context,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 Prompt = str | Sequence[Mapping[str, Any]]
+# Sends a request to a service of the host, as in `ask("log", fields)`, and returns its reply.
 Ask = Callable[[str, dict[str, Any]], Any]
 T = TypeVar("T")
 
@@ -46,6 +47,8 @@ class Example:
 
 @dataclass(frozen=True)
 class TaskInfo:
+    """What a harness is told about its task. `labels` is empty if the data set does not list them."""
+
     instruction: str
     labels: list[str] = field(default_factory=list)
 
@@ -63,13 +66,16 @@ class Reply:
 
     @property
     def truncated(self) -> bool:
+        """Whether `max_tokens` cut the reply off."""
         return self.finish_reason == "length"
 
     @property
     def message(self) -> dict[str, Any]:
         """This reply as the next message of a conversation."""
-        calls = {"tool_calls": self.tool_calls} if self.tool_calls else {}
-        return {"role": "assistant", "content": self.text, **calls}
+        message: dict[str, Any] = {"role": "assistant", "content": self.text}
+        if self.tool_calls:
+            message["tool_calls"] = self.tool_calls
+        return message
 
 
 @dataclass(frozen=True)
@@ -87,8 +93,11 @@ class Hit:
 
 
 class Corpus:
-    """Filters are `source` and `topic`, each a name or a list, and `min_` and `max_` of `difficulty` and
-    `solution_length`."""
+    """The math task's corpus of solved problems.
+
+    Both methods take these filters: `source` and `topic`, each a name or a list of names, and `min_difficulty`,
+    `max_difficulty`, `min_solution_length` and `max_solution_length`.
+    """
 
     def __init__(self, ask: Ask) -> None:
         self._ask = ask
@@ -96,23 +105,31 @@ class Corpus:
     def search(
         self, query: str, k: int = 3, *, method: str = "bm25", field: str = "problem", **filters: Any
     ) -> list[Hit]:
-        """The best `k` by `method`, "bm25" or "dense", over each entry's `field`, "problem" or "solution"."""
-        asked = {"query": query, "k": k, "method": method, "field": field, "filters": filters}
-        return [Hit(**hit) for hit in self._ask("corpus.search", asked)]
+        """Return the `k` entries that match the query best.
+
+        `method` is "bm25" or "dense". `field` is the part of an entry that is searched: "problem" or "solution".
+        """
+        request = {"query": query, "k": k, "method": method, "field": field, "filters": filters}
+        return [Hit(**hit) for hit in self._ask("corpus.search", request)]
 
     def sample(self, k: int = 3, *, seed: int | None = None, **filters: Any) -> list[Hit]:
-        """`k` at random. Each example draws its own, the same in every rerun; with one `seed`, all draw alike."""
+        """Return `k` random entries.
+
+        Each example gets its own draw, which is the same in every rerun. With a `seed`, all examples get the same draw.
+        """
         return [Hit(**hit) for hit in self._ask("corpus.sample", {"k": k, "seed": seed, "filters": filters})]
 
 
 @dataclass(frozen=True)
 class ShellResult:
-    output: str  # Both streams.
+    output: str  # Standard output and standard error together.
     exit_code: int
     timed_out: bool = False
 
 
 class Shell:
+    """The shell of the terminal task's container."""
+
     def __init__(self, ask: Ask) -> None:
         self._ask = ask
 
@@ -128,23 +145,27 @@ class Tools:
         self._ask = ask
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+
         def call(*arguments: Any, **named: Any) -> Any:
             try:
                 return self._ask("tools", {"name": name, "arguments": arguments, "named": named})
             except ModelError as error:
                 raise ToolError(str(error)) from None
 
-        if name.startswith("_"):
-            raise AttributeError(name)
         return call
 
 
 class Context:
-    """A harness's only way out: every method asks the host, which traces it. Not for use from threads."""
+    """A harness's only access to the world outside its sandbox.
+
+    Every method sends a request to the host, which traces it. Do not use a context from threads.
+    """
 
     def __init__(self, task: TaskInfo, ask: Ask, window: int = 32_768) -> None:
         self.task = task
-        self.window = window  # The most tokens of a prompt and its reply together.
+        self.window = window  # The limit on a prompt and its reply together, in tokens.
         self.corpus = Corpus(ask)
         self.shell = Shell(ask)
         self.tools = Tools(ask)
@@ -161,23 +182,33 @@ class Context:
         tools: Sequence[Mapping[str, Any]] | None = None,
     ) -> Reply:
         """Call the frozen model with a string, or with messages in the OpenAI chat shape."""
-        options = {"max_tokens": max_tokens, "temperature": temperature, "stop": stop, "tools": tools}
-        return self.llm_many([{"prompt": prompt, "choices": choices, **options}])[0]
+        request = {
+            "prompt": prompt,
+            "choices": choices,
+            "max_tokens": max_tokens,
+            "temperature": temperature,
+            "stop": stop,
+            "tools": tools,
+        }
+        return self.llm_many([request])[0]
 
     def llm_many(self, requests: Iterable[Prompt | Mapping[str, Any]]) -> list[Reply]:
         """Make several calls at once. Each is a prompt, or a dict of the arguments of `llm`."""
-        return [Reply(**reply) for reply in self._ask("llm", {"requests": [_request(each) for each in requests]})]
+        replies = self._ask("llm", {"requests": [_request(request) for request in requests]})
+        return [Reply(**reply) for reply in replies]
 
     def count_tokens(self, prompt: Prompt) -> int:
-        """The tokens that the model would read. It is free. Where the provider cannot count, it is a high estimate."""
+        """Return how many tokens the model would read, or a high estimate if the provider cannot count. It is free."""
         return int(self._ask("count_tokens", _request(prompt)))
 
     def fit(self, items: Sequence[T], prompt: Callable[[list[T]], Prompt], max_tokens: int | None = None) -> list[T]:
-        """As many of the first `items` as `prompt(items)` has room for.
+        """Return as many of the first `items` as `prompt(items)` has room for.
 
         The room is three quarters of the window, which leaves the rest for the reply, or `max_tokens` if that is less.
         """
-        room = self.window * 3 // 4 if max_tokens is None else min(max_tokens, self.window * 3 // 4)
+        room = self.window * 3 // 4
+        if max_tokens is not None:
+            room = min(max_tokens, room)
 
         def is_too_long(count: int) -> bool:
             candidate = prompt(list(items[:count]))
@@ -188,10 +219,12 @@ class Context:
 
         if not is_too_long(len(items)):
             return list(items)
-        return list(items[: bisect_right(range(1, len(items)), False, key=is_too_long)])
+        # A binary search for the largest count that is not too long.
+        count = bisect_right(range(1, len(items)), False, key=is_too_long)
+        return list(items[:count])
 
     def embed(self, texts: Iterable[str]) -> list[list[float]]:
-        """A vector of length 1 for each text."""
+        """Return an embedding of each text, as a unit vector."""
         if isinstance(texts, str):
             raise TypeError("embed takes a list of texts")
         return list(self._ask("embed", {"texts": list(texts)}))
@@ -202,10 +235,15 @@ class Context:
 
 
 def _request(given: Prompt | Mapping[str, Any]) -> dict[str, Any]:
+    """Turn a prompt, or a dict of the arguments of `llm`, into the request that the host expects."""
     request: dict[str, Any] = dict(given) if isinstance(given, Mapping) else {"prompt": given}
     prompt = request.pop("prompt", None)
-    request.setdefault("messages", [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt)
+    messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    request.setdefault("messages", messages)
     for name in ("stop", "choices"):
-        if (value := request.get(name)) is not None:
-            request[name] = [value] if isinstance(value, str) else list(value)
+        value = request.get(name)
+        if isinstance(value, str):
+            request[name] = [value]
+        elif value is not None:
+            request[name] = list(value)
     return {name: value for name, value in request.items() if value is not None}

@@ -1,4 +1,7 @@
-"""Text helpers in plain Python: a fork that calls scikit-learn costs ten times as much as one that does not."""
+"""Text search and answer parsing for harnesses.
+
+They are plain Python, because a forked worker that calls scikit-learn costs ten times as much as one that does not.
+"""
 
 import heapq
 import math
@@ -9,18 +12,31 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
-CJK = "\u3040-\u30ff\u3400-\u9fff"
-_FORMULA = re.compile(r"(?=.*[A-Za-z])(?=.*[\w)\]][(\[=#)\]\d][\w(\[=])[!-~]{6,}")
+CJK = "\u3040-\u30ff\u3400-\u9fff"  # The ranges of Japanese and Chinese characters, for use in a character class.
+
+# A chemical formula, such as a SMILES string.
+_FORMULA = re.compile(
+    r"""
+    (?=.*[A-Za-z])                          # It holds a letter,
+    (?=.* [\w)\]] [(\[=#)\]\d] [\w(\[=])    # and a bracket, a bond or a digit between other symbols.
+    [!-~]{6,}                               # It is six or more printable ASCII characters.
+    """,
+    re.VERBOSE,
+)
+
+_BM25_K1 = 1.5  # How slowly the repeats of a term stop adding to its weight.
+_BM25_B = 0.75  # How much a text is marked down for its length.
 
 
 @lru_cache(maxsize=4096)
 def _terms(text: str) -> Counter[str]:
-    """Words; pairs of characters in Chinese and Japanese; triples in formulas such as SMILES."""
+    """Count a text's words, its pairs of Chinese or Japanese characters, and the triples of characters in formulas."""
     terms = Counter(re.findall(rf"[{CJK}]|[^\W{CJK}]+", text.casefold()))
-    for run in re.findall(rf"[{CJK}]+", text):
-        terms.update(a + b for a, b in pairwise(run))
-    for formula in filter(_FORMULA.fullmatch, text.split()):
-        terms.update(formula[start : start + 3] for start in range(len(formula) - 2))
+    for characters in re.findall(rf"[{CJK}]+", text):
+        terms.update(first + second for first, second in pairwise(characters))
+    for word in text.split():
+        if _FORMULA.fullmatch(word):
+            terms.update(word[start : start + 3] for start in range(len(word) - 2))
     return terms
 
 
@@ -31,54 +47,84 @@ class TextIndex:
         if method not in ("tfidf", "bm25"):
             raise ValueError(f"method is 'tfidf' or 'bm25', not {method!r}")
         documents = [_terms(text) for text in texts]
-        spread = Counter(term for document in documents for term in document)
-        self._size, self._cosine = len(documents), method == "tfidf"
-        self._idf = {term: math.log((self._size + 1) / (count + 0.5)) for term, count in spread.items()}
-        self._mean_length = sum(document.total() for document in documents) / (self._size or 1)
+        self._method = method
+        self._size = len(documents)
+        self._mean_length = sum(document.total() for document in documents) / max(self._size, 1)
+
+        document_frequency: Counter[str] = Counter()
+        for document in documents:
+            document_frequency.update(document.keys())
+        self._idf = {term: math.log((self._size + 1) / (count + 0.5)) for term, count in document_frequency.items()}
+
+        # For each term, the position of each text that holds it, and the term's weight there.
         self._postings: dict[str, list[tuple[int, float]]] = defaultdict(list)
         for position, document in enumerate(documents):
-            for term, weight in (self._unit_vector if self._cosine else self._saturated)(document).items():
+            weights = self._tfidf_weights(document) if method == "tfidf" else self._bm25_weights(document)
+            for term, weight in weights.items():
                 self._postings[term].append((position, weight))
 
     def scores(self, query: str) -> list[float]:
-        """The query's similarity to each text."""
-        scores = [0.0] * self._size
+        """Return the query's similarity to each text."""
         terms = _terms(query)
-        for term, factor in (self._unit_vector(terms) if self._cosine else terms).items():
+        query_weights = self._tfidf_weights(terms) if self._method == "tfidf" else terms
+        scores = [0.0] * self._size
+        for term, query_weight in query_weights.items():
             for position, weight in self._postings.get(term, ()):
-                scores[position] += factor * weight
+                scores[position] += query_weight * weight
         return scores
 
     def search(self, query: str, k: int) -> list[int]:
-        """The positions of the `k` nearest texts, nearest first."""
-        return heapq.nlargest(k, range(self._size), key=self.scores(query).__getitem__)
+        """Return the positions of the `k` nearest texts, nearest first."""
+        scores = self.scores(query)
+        return heapq.nlargest(k, range(self._size), key=lambda position: scores[position])
 
-    def _unit_vector(self, terms: Counter[str]) -> dict[str, float]:
+    def _tfidf_weights(self, terms: Counter[str]) -> dict[str, float]:
+        """Return the TF-IDF vector of the terms that the index knows, scaled to length 1."""
         vector = {term: (1 + math.log(count)) * self._idf[term] for term, count in terms.items() if term in self._idf}
         length = math.hypot(*vector.values())
         return {term: weight / length for term, weight in vector.items()}
 
-    def _saturated(self, terms: Counter[str]) -> dict[str, float]:
-        damping = 1.5 * (0.25 + 0.75 * terms.total() / (self._mean_length or 1))
+    def _bm25_weights(self, terms: Counter[str]) -> dict[str, float]:
+        damping = _BM25_K1 * (1 - _BM25_B + _BM25_B * terms.total() / (self._mean_length or 1))
         return {term: self._idf[term] * count / (count + damping) for term, count in terms.items()}
 
 
 def read_answer(text: str, labels: Sequence[str] = ()) -> str:
-    """The answer in a reply: what follows its last "Answer:", cut down to the first of `labels` named there."""
-    said = text.rpartition("</think>")[2].partition("<think>")[0]
-    answer = re.split(r"(?i)answer\**\s*[:：]\**", said)[-1].strip()
-    mentions = [(match.start(), -len(label), label) for label in labels if (match := _mention(label, answer))]
-    if mentions:
-        return min(mentions)[2]
-    if not labels:  # It may span lines.
-        return re.sub(r"(?m)^```.*\n?", "", answer.partition("\nInput:")[0]).strip()
-    return next((line.strip() for line in answer.splitlines() if line.strip() and not line.startswith("```")), "")
+    """Return the answer in a model's reply, which is what follows its last "Answer:".
+
+    With `labels`, return the first of them that is named there, or the first line if none is.
+    """
+    after_thinking = text.rpartition("</think>")[2].partition("<think>")[0]
+    answer = re.split(r"(?i)answer\**\s*[:：]\**", after_thinking)[-1].strip()
+    if not labels:
+        # The answer may span lines. It ends where the model makes up another example, and code fences are dropped.
+        answer = answer.partition("\nInput:")[0]
+        return re.sub(r"(?m)^```.*\n?", "", answer).strip()
+
+    starts = {}
+    for label in labels:
+        mention = _find_label(label, answer)
+        if mention:
+            starts[label] = mention.start()
+    if starts:
+        # Of labels that start at the same place, the longest wins.
+        return min(starts, key=lambda label: (starts[label], -len(label), label))
+
+    for line in answer.splitlines():
+        if line.strip() and not line.startswith("```"):
+            return line.strip()
+    return ""
 
 
-def _mention(label: str, text: str) -> re.Match[str] | None:
-    """The label `A` is not the word "a", and `1` is not part of `-1` or `1.5`."""
-    before, after = (r"(?<![-\w])(?<!\d\.)", r"(?!\.?\d)") if label[:1].isdigit() else ("", "")
-    flags = re.IGNORECASE if len(label) > 1 or len(text.strip(".*() ")) == 1 else 0
-    return re.search(
-        rf"{before}(?<![A-Za-z0-9]){re.escape(label)}(?![A-Za-z0-9]){after}", text, flags | re.ASCII * label.isascii()
-    )
+def _find_label(label: str, text: str) -> re.Match[str] | None:
+    """Find the first place where the text names the label as a whole word."""
+    pattern = rf"(?<![A-Za-z0-9]){re.escape(label)}(?![A-Za-z0-9])"
+    if label[:1].isdigit():  # The label `1` is not part of `-1`, `0.1` or `1.5`.
+        pattern = rf"(?<![-\w])(?<!\d\.){pattern}(?!\.?\d)"
+    flags = re.NOFLAG
+    text_is_one_character = len(text.strip(".*() ")) == 1
+    if len(label) > 1 or text_is_one_character:  # In a longer text, the word "a" is not the label `A`.
+        flags |= re.IGNORECASE
+    if label.isascii():
+        flags |= re.ASCII
+    return re.search(pattern, text, flags)
