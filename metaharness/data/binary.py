@@ -1,4 +1,4 @@
-"""Parquet and Excel files, as the text that their cells show."""
+"""Reads Parquet and Excel files, as the text that their cells show."""
 
 import datetime
 import io
@@ -11,42 +11,50 @@ from typing import Any
 
 from metaharness.errors import UserError
 
+# An Excel format such as `000`, `0.00` or `0.0%`.
+_SIMPLE_NUMBER_FORMAT = re.compile(r"(?P<whole>0+)(?:\.(?P<decimals>0+))?(?P<percent>%?)")
+
 
 def parquet_records(path: Path) -> Iterator[dict[str, Any]]:
+    """Yield each row of a Parquet file, by column name."""
     from pyarrow import parquet
 
-    with path.open("rb") as file, _readable(path, "Parquet"):
+    with path.open("rb") as file, _explain_read_errors(path, "Parquet"):
         for batch in parquet.ParquetFile(file).iter_batches(1024):
-            # By way of text, so that a 32-bit 0.1 does not become 0.10000000149.
-            columns = (
-                each.cast("string").cast("float64") if each.type == "float32" else each for each in batch.columns
-            )
-            for row in zip(*(each.to_pylist() for each in columns), strict=True):
-                yield dict(zip(batch.column_names, map(scalar, row), strict=True))
+            columns = [_column_values(column) for column in batch.columns]
+            for row in zip(*columns, strict=True):
+                yield {name: scalar(value) for name, value in zip(batch.column_names, row, strict=True)}
+
+
+def _column_values(column: Any) -> Any:
+    if column.type == "float32":
+        column = column.cast("string").cast("float64")  # By way of text, so that 0.1 does not become 0.10000000149.
+    return column.to_pylist()
 
 
 def sheets(path: Path) -> dict[str, Iterator[list[str]]]:
-    """The rows of each sheet that is not hidden. A formula gives the value that was saved with it."""
+    """Return the rows of each Excel sheet that is not hidden. A formula gives the value that was saved with it."""
     import openpyxl
 
     def rows(sheet: Any) -> Iterator[list[str]]:
         sheet.reset_dimensions()  # Many programs state them wrongly.
-        with _readable(path, "Excel"):
-            yield from ([_shown(cell) for cell in row] for row in sheet.iter_rows())
+        with _explain_read_errors(path, "Excel"):
+            for row in sheet.iter_rows():
+                yield [_displayed_text(cell) for cell in row]
 
     content = io.BytesIO(path.read_bytes())
-    with _readable(path, "Excel"):
+    with _explain_read_errors(path, "Excel"):
         book = openpyxl.load_workbook(content, read_only=True, data_only=True)
     return {sheet.title: rows(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
 
 
 def scalar(value: Any) -> Any:
-    """A column of whole numbers with gaps is stored as floats."""
+    """Return a typed value as text, or None for NaN. None, booleans, lists and dicts are returned as they are."""
     match value:
         case float() if math.isnan(value):
             return None
         case float() if value.is_integer() and abs(value) < 1e15:
-            return str(int(value))
+            return str(int(value))  # A column of whole numbers with gaps is stored as floats.
         case datetime.date() | datetime.time():
             return str(value).removesuffix(" 00:00:00")
         case bytes():
@@ -56,25 +64,40 @@ def scalar(value: Any) -> Any:
     return str(value)
 
 
-def _shown(cell: Any) -> str:
+def _displayed_text(cell: Any) -> str:
+    """Return a cell's value as Excel shows it."""
     from openpyxl.utils.escape import unescape
 
     if isinstance(cell.value, bool):
         return str(cell.value).upper()
-    if cell.data_type == "e":  # Such as #N/A.
+    if cell.data_type == "e":  # An error, such as #N/A.
         return ""
-    if isinstance(cell.value, int | float) and (form := re.fullmatch(r"(0+)(?:\.(0+))?(%?)", cell.number_format or "")):
-        whole, decimals, percent = form.groups("")
-        value = cell.value * (100 if percent else 1)
-        if round(value, len(decimals)) == round(value, 10):  # A format that would hide digits is not followed.
-            return f"{value:.{len(decimals)}f}".zfill(len(whole)) + percent
+    if isinstance(cell.value, int | float):
+        formatted = _format_number(cell.value, cell.number_format or "")
+        if formatted is not None:
+            return formatted
     return str(unescape(scalar(cell.value) or ""))
 
 
+def _format_number(number: float, number_format: str) -> str | None:
+    """Apply an Excel format. Return None if it is not a simple one, or if it would hide digits."""
+    match = _SIMPLE_NUMBER_FORMAT.fullmatch(number_format)
+    if match is None:
+        return None
+    if match["percent"]:
+        number *= 100
+    decimals = len(match["decimals"] or "")
+    if round(number, decimals) != round(number, 10):
+        return None
+    return f"{number:.{decimals}f}".zfill(len(match["whole"])) + match["percent"]
+
+
 @contextmanager
-def _readable(path: Path, kind: str) -> Iterator[None]:
+def _explain_read_errors(path: Path, format_name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # The libraries pass on whatever their ZIP, XML or Arrow readers raise.
         cause = str(error).partition("\n")[0][:150]
-        raise UserError(f"{path} cannot be read as {kind} ({cause}): save it again, with no password.") from error
+        raise UserError(
+            f"{path} cannot be read as {format_name} ({cause}): save it again, with no password."
+        ) from error

@@ -1,4 +1,4 @@
-"""Public files, by pinned address and checksum."""
+"""Downloads public files, by pinned address and checksum."""
 
 import os
 import shutil
@@ -12,21 +12,26 @@ _HOST = "https://raw.githubusercontent.com"
 
 
 def download(address: str, sha256: str) -> Path:
-    """`address` is OWNER/REPOSITORY/COMMIT/PATH, on GitHub or under `METAHARNESS_MIRROR`."""
+    """Return the path of a file in the cache, fetching it first if need be.
+
+    `address` is OWNER/REPOSITORY/COMMIT/PATH, on GitHub or under `METAHARNESS_MIRROR`.
+    """
     import pooch
 
-    def copy(source: str, destination: str, _: Any) -> None:
+    def copy_local_file(source: str, destination: str, _pooch: Any) -> None:
         shutil.copyfile(os.path.expanduser(source.removeprefix("file://")), destination)
 
-    url = f"{(os.environ.get('METAHARNESS_MIRROR') or _HOST).rstrip('/')}/{address}"
+    base = os.environ.get("METAHARNESS_MIRROR") or _HOST
+    url = f"{base.rstrip('/')}/{address}"
+    is_remote = url.startswith(("http://", "https://"))
     pooch.get_logger().setLevel("WARNING")
     try:
         fetched = pooch.retrieve(
             url,
-            sha256,
+            known_hash=sha256,
             fname=f"{sha256[:16]}-{Path(address).name}",
             path=cache_folder() / "downloads",
-            downloader=pooch.HTTPDownloader(timeout=60) if url.startswith(("http://", "https://")) else copy,
+            downloader=pooch.HTTPDownloader(timeout=60) if is_remote else copy_local_file,
         )
     except ValueError as error:
         raise UserError(f"{url} does not match its checksum: try again, or mend METAHARNESS_MIRROR.") from error

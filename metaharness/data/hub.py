@@ -1,4 +1,4 @@
-"""Data sets on the Hugging Face hub, streamed."""
+"""Streams data sets from the Hugging Face hub."""
 
 import os
 from collections.abc import Iterator
@@ -28,15 +28,18 @@ PINNED = {
 
 @contextmanager
 def stream(id: str, split: str, config: str | None = None) -> Iterator[Any]:
-    """An iterable of rows. `id` is OWNER/NAME or OWNER/NAME@REVISION. A fault while it is read is told as the hub's."""
+    """Open a split as an iterable of rows. `id` is OWNER/NAME or OWNER/NAME@REVISION.
+
+    Any error inside the `with` block becomes a UserError that says the data set could not be read.
+    """
     require_extra("hub", "datasets")
     import datasets
 
     datasets.logging.set_verbosity_error()
     datasets.disable_progress_bars()
-    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # Or each read is reported to a host that is not the hub.
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # Otherwise each read is reported to a host that is not the hub.
     try:
-        name, revision = (id, None) if os.path.exists(id) else _with_revision(id)
+        name, revision = _name_and_revision(id)
         yield datasets.load_dataset(name, config, split=split, revision=revision, streaming=True)
     except UserError:
         raise
@@ -47,15 +50,22 @@ def stream(id: str, split: str, config: str | None = None) -> Iterator[Any]:
         raise UserError(f"Cannot read {id} from the hub ({cause}): check the id, the network and HF_TOKEN.") from error
 
 
-def _with_revision(id: str) -> tuple[str, str | None]:
+def _name_and_revision(id: str) -> tuple[str, str | None]:
+    if os.path.exists(id):
+        return id, None
     name, _, revision = id.partition("@")
-    if revision or name not in PINNED:
-        return name, revision or None
-    return name, _pinned_commit(name)
+    if revision:
+        return name, revision
+    if name in PINNED:
+        return name, _pinned_commit(name)
+    return name, None
 
 
 def _pinned_commit(name: str) -> str:
-    """It is kept in the cache, so that a history that is rewritten later gives an error and not other data."""
+    """Return a data set's last commit before `PINNED_ON`.
+
+    The answer is kept in the cache, so that a history that is rewritten later gives an error and not other data.
+    """
     import huggingface_hub
 
     file = cache_folder() / "hub-revisions" / f"{PINNED_ON.date()}-{name.replace('/', '--')}"

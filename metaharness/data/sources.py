@@ -1,4 +1,4 @@
-"""Where data sets come from. Each function here is a `_target_` in `conf/data`."""
+"""Where data sets come from. `user_files` and `published` are `_target_`s in `conf/data`."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -9,16 +9,25 @@ from typing import Any
 from metaharness.data import binary, hub, splits
 from metaharness.data.dataset import SPLITS, Dataset, Item
 from metaharness.data.download import download
-from metaharness.data.tables import SUFFIXES, Columns, Table, from_records, read_table
+from metaharness.data.formats import read_table
+from metaharness.data.tables import SUFFIXES, Columns, Table, from_records
 from metaharness.errors import UserError
 
+# The columns that are looked for when the user names none.
 USUAL = Columns(
-    {"input": ("input", "text", "question", "problem"), "target": ("target", "label", "answer", "category")}
+    required={
+        "input": ("input", "text", "question", "problem"),
+        "target": ("target", "label", "answer", "category"),
+    }
 )
 
-MAX_FILE_BYTES, MAX_ROWS, MAX_ROW_CHARACTERS = 500 << 20, 1_000_000, 1_000_000
+_MEGABYTE = 1024 * 1024
+MAX_FILE_BYTES = 500 * _MEGABYTE
+MAX_ROWS = 1_000_000
+MAX_ROW_CHARACTERS = 1_000_000
 
-Reader = Callable[[Path], tuple[list[Item], str]]  # A file's examples, and a note on how it was read.
+# Returns a file's examples, and a note on how it was read.
+Reader = Callable[[Path], tuple[list[Item], str]]
 
 
 def user_files(
@@ -32,6 +41,7 @@ def user_files(
     sheet: str | None = None,
     subset: str | None = None,
 ) -> Dataset:
+    """Read a data set from the user's file, from their folder of splits, or from the hub."""
     wanted = USUAL.named(input=input, target=target)
     if path.startswith(hub.PREFIX):
         dataset = _from_hub(path.removeprefix(hub.PREFIX), subset, wanted, seed)
@@ -41,77 +51,95 @@ def user_files(
 
 
 def _from_hub(id: str, subset: str | None, wanted: Columns, seed: int) -> Dataset:
-    """Its training split is treated like one file. Test splits on the hub often hide their labels."""
+    """Read a hub data set's training split as if it were one file, since test splits there often hide their labels."""
     with hub.stream(id, "train", subset) as rows:
-        names = {column: kind.names for column, kind in (rows.features or {}).items() if hasattr(kind, "names")}
+        features = rows.features or {}
+        class_names = {column: feature.names for column, feature in features.items() if hasattr(feature, "names")}
 
-        def named(column: str, value: Any) -> Any:
-            if column in names and isinstance(value, int):
-                return names[column][value] if value >= 0 else None
+        def decode(column: str, value: Any) -> Any:
+            if column in class_names and isinstance(value, int):
+                return class_names[column][value] if value >= 0 else None
             return binary.scalar(value)
 
-        records = ({column: named(column, value) for column, value in row.items()} for row in rows)
-        items, note = _items(id, from_records(id, enumerate(records, 1), wanted))
-    return Dataset("", splits.split(items, seed), notes=[note])
+        def to_record(row: Mapping[str, Any]) -> dict[str, Any]:
+            return {column: decode(column, value) for column, value in row.items()}
+
+        table = from_records(id, enumerate(map(to_record, rows), 1), wanted)
+        items, note = _to_items(id, table)
+    return Dataset(name="", splits=splits.split(items, seed), notes=[note])
 
 
 def from_files(root: Path, read: Reader, seed: int, shares: splits.Shares = splits.SHARES) -> Dataset:
-    """One file, which is split here, or a folder with a file for each split."""
+    """Read one file and split it, or read a folder that has a file for each split."""
     if not root.exists():
         raise UserError(f"{root} does not exist: correct data.path.")
     if not root.is_dir():
         items, note = read(root)
-        return Dataset("", splits.split(items, seed, shares), notes=[note])
-    files = {name: read(file) for name in SPLITS if (file := file_named(root, name))}
-    if "search" not in files:
+        return Dataset(name="", splits=splits.split(items, seed, shares), notes=[note])
+    items_by_split = {}
+    notes = []
+    for split in SPLITS:
+        file = file_named(root, split)
+        if file:
+            items, note = read(file)
+            items_by_split[split] = items
+            notes.append(note)
+    if "search" not in items_by_split:
         raise UserError(f"{root}{os.sep} has no search.csv or search.jsonl: add one, or point data.path at one file.")
-    return Dataset("", {name: items for name, (items, _) in files.items()}, notes=[note for _, note in files.values()])
+    return Dataset(name="", splits=items_by_split, notes=notes)
 
 
 def published(
     folder: str, files: Mapping[str, Mapping[str, str]], instruction: str, grader: str, target_prefix: str = ""
 ) -> Dataset:
-    """A public set with fixed splits, each a file at a pinned address with a checksum."""
-    parts = {}
-    for name, file in files.items():
-        items, _ = read_items(download(f"{folder}/{file['name']}", file["sha256"]), USUAL, "utf-8")
-        parts[name] = [Item(item.id, item.input, item.target.removeprefix(target_prefix)) for item in items]
-    return Dataset("", parts, instruction, grader=grader)
+    """Download a public data set with fixed splits. `files` has the `name` and `sha256` of each split's file."""
+    items_by_split = {}
+    for split, file in files.items():
+        path = download(f"{folder}/{file['name']}", file["sha256"])
+        items, _ = read_items(path, USUAL, "utf-8")
+        items_by_split[split] = [Item(item.id, item.input, item.target.removeprefix(target_prefix)) for item in items]
+    return Dataset(name="", splits=items_by_split, instruction=instruction, grader=grader)
 
 
 def file_named(folder: Path, stem: str) -> Path | None:
-    found = sorted(each for each in folder.iterdir() if each.stem.lower() == stem and each.suffix.lower() in SUFFIXES)
-    if len(found) > 1:
-        raise UserError(f"{folder} holds both {found[0].name} and {found[1].name}: keep one.")
-    return found[0] if found else None
+    """Return the folder's table with this name, in any format, or None. Raise UserError if there are several."""
+    files = sorted(file for file in folder.iterdir() if file.stem.lower() == stem and file.suffix.lower() in SUFFIXES)
+    if len(files) > 1:
+        raise UserError(f"{folder} holds both {files[0].name} and {files[1].name}: keep one.")
+    return files[0] if files else None
 
 
 def read_items(path: Path, wanted: Columns, encoding: str, sheet: str | None = None) -> tuple[list[Item], str]:
-    return _items(path.name, limited_table(path, wanted, encoding, sheet))
+    """Return a file's examples, and a note that tells the user how it was read."""
+    return _to_items(path.name, limited_table(path, wanted, encoding, sheet))
 
 
 def limited_table(path: Path, wanted: Columns, encoding: str, sheet: str | None) -> Table:
+    """Read a table, or raise UserError if its file is missing or too large."""
     if not path.is_file():
         raise UserError(f"{path} is not a file: correct the path.")
     if path.stat().st_size > MAX_FILE_BYTES:
-        raise UserError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB: use a part of it.")
+        raise UserError(f"{path} is over the limit of {MAX_FILE_BYTES // _MEGABYTE} MB: use a part of it.")
     return read_table(path, wanted, encoding, sheet)
 
 
-def _items(name: str, table: Table) -> tuple[list[Item], str]:
+def _to_items(name: str, table: Table) -> tuple[list[Item], str]:
+    """Return an example for each complete row, and a note on the columns used and the rows left out."""
     items: list[Item] = []
-    gaps: list[int] = []
+    skipped_lines: list[int] = []
     for line, row in table.rows:
-        if len(items) + len(gaps) == MAX_ROWS:
+        if len(items) + len(skipped_lines) == MAX_ROWS:
             raise UserError(f"{name} is over the limit of {MAX_ROWS:,} rows: use a part of it.")
-        if sum(map(len, row.values())) > MAX_ROW_CHARACTERS:
+        if sum(len(cell) for cell in row.values()) > MAX_ROW_CHARACTERS:
             raise UserError(f"{name}, line {line} is over the limit of {MAX_ROW_CHARACTERS:,} characters: shorten it.")
-        if row["input"] and (row.get("target") or row.get("reference")):
-            items.append(Item(f"{len(items) + 1:04}", row["input"], row.get("target", ""), row.get("reference", "")))
+        target = row.get("target", "")
+        reference = row.get("reference", "")
+        if row["input"] and (target or reference):
+            items.append(Item(id=f"{len(items) + 1:04}", input=row["input"], target=target, reference=reference))
         else:
-            gaps.append(line)
+            skipped_lines.append(line)
     columns = ", ".join(f"{setting} {column!r}" for setting, column in table.columns.items())
     note = f"{name}: {len(items)} rows, {columns}."
-    if gaps:
-        note += f" Left out {len(gaps)} with an empty input or target, the first on line {gaps[0]}."
+    if skipped_lines:
+        note += f" Left out {len(skipped_lines)} with an empty input or target, the first on line {skipped_lines[0]}."
     return items, note

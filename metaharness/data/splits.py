@@ -5,75 +5,110 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
+from typing import NamedTuple
 
 from metaharness.data.dataset import SPLITS, Dataset, Item
 from metaharness.storage import digest, seed_from
 
-Shares = Mapping[str, tuple[float, int]]
 
-# The share of a single file, and the most distinct texts. `train` gets the rest.
-SHARES = {"search": (0.2, 200), "select": (0.12, 300), "test": (0.3, 1000)}
-_LEAST_SELECT = 30  # Fewer would choose by chance.
+class Share(NamedTuple):
+    """How much of a single file one split gets, counted in distinct texts."""
+
+    fraction: float
+    limit: int
+
+
+Shares = Mapping[str, Share]
+
+# `train` gets the rest.
+SHARES = {
+    "search": Share(fraction=0.2, limit=200),
+    "select": Share(fraction=0.12, limit=300),
+    "test": Share(fraction=0.3, limit=1000),
+}
+_MIN_SELECT_SIZE = 30  # A smaller selection split would choose the winner by chance, so none is made.
 
 
 def normalise(text: str) -> str:
-    """Without regard to case, spacing, Unicode form or a final full stop."""
-    return " ".join(unicodedata.normalize("NFC", text.casefold()).split()).removesuffix(".").rstrip()
+    """Return a form of the text that ignores case, spacing, Unicode form and a final full stop."""
+    words = unicodedata.normalize("NFC", text.casefold()).split()
+    return " ".join(words).removesuffix(".").rstrip()
 
 
 def stratified(items: Sequence[Item], seed: int) -> list[Item]:
-    """Shuffled so that every stretch holds each target in about its overall proportion."""
+    """Shuffle examples so that every stretch of them holds each target in about its overall proportion."""
+    shuffled = sorted(items, key=lambda item: digest(seed, normalise(item.input), normalise(item.target)))
     by_target = defaultdict(list)
-    for item in sorted(items, key=lambda item: digest(seed, normalise(item.input), normalise(item.target))):
+    for item in shuffled:
         by_target[normalise(item.target)].append(item)
-    places = {
-        item.id: (rank + seed_from(seed, target) / 2**32) / len(members)
-        for target, members in by_target.items()
-        for rank, item in enumerate(members)
-    }
-    return sorted(items, key=lambda item: places[item.id])
+    # The examples of each target are spread evenly between 0 and 1, from a random offset.
+    positions = {}
+    for target, members in by_target.items():
+        offset = seed_from(seed, target) / 2**32
+        for rank, item in enumerate(members):
+            positions[item.id] = (rank + offset) / len(members)
+    return sorted(items, key=lambda item: positions[item.id])
 
 
 def split(items: Sequence[Item], seed: int, shares: Shares = SHARES) -> dict[str, list[Item]]:
-    """Equal texts stay in one split."""
-    copies = defaultdict(list)
+    """Divide examples into splits. Examples with the same input stay in one split."""
+    copies_by_input = defaultdict(list)
     for item in stratified(items, seed):
-        copies[normalise(item.input)].append(item)
-    texts = stratified([group[0] for group in copies.values()], seed)
-    sizes = {name: min(most, max(1, round(share * len(texts)))) for name, (share, most) in shares.items()}
-    sizes = {name: size for name, size in sizes.items() if name != "select" or size >= _LEAST_SELECT}
-    splits = {}
-    for name, size in (sizes | {"train": len(texts)}).items():
-        splits[name] = [item for first in texts[:size] for item in copies[normalise(first.input)]]
-        texts = texts[size:]
+        copies_by_input[normalise(item.input)].append(item)
+    distinct = stratified([copies[0] for copies in copies_by_input.values()], seed)
+
+    sizes = {}
+    for name, share in shares.items():
+        size = min(share.limit, max(1, round(share.fraction * len(distinct))))
+        if name != "select" or size >= _MIN_SELECT_SIZE:
+            sizes[name] = size
+    sizes["train"] = len(distinct)  # It comes last, so it takes whatever is left.
+
+    splits: dict[str, list[Item]] = {}
+    start = 0
+    for name, size in sizes.items():
+        splits[name] = []
+        for item in distinct[start : start + size]:
+            splits[name] += copies_by_input[normalise(item.input)]
+        start += size
     return splits
 
 
 def sample(dataset: Dataset, sizes: dict[str, int], seed: int) -> Dataset:
-    cut = {name: stratified(dataset.items(name), seed)[:size] for name, size in sizes.items()}
-    cut = {name: items for name, items in cut.items() if len(items) < len(dataset.items(name))}
-    if not cut:
+    """Cut each split that `sizes` names down to a stratified sample of that size, if it is larger."""
+    samples = {}
+    for name, size in sizes.items():
+        items = stratified(dataset.items(name), seed)[:size]
+        if len(items) < len(dataset.items(name)):
+            samples[name] = items
+    if not samples:
         return dataset
-    counts = " and ".join(f"{len(items)} of {len(dataset.items(name))} {name}" for name, items in cut.items())
+    counts = " and ".join(f"{len(items)} of {len(dataset.items(name))} {name}" for name, items in samples.items())
     note = f"Using a stratified sample: {counts} examples. data.sample=null uses them all."
-    return replace(dataset, splits={**dataset.splits, **cut}, notes=[*dataset.notes, note])
+    return replace(dataset, splits={**dataset.splits, **samples}, notes=[*dataset.notes, note])
 
 
 def without_leaks(dataset: Dataset) -> Dataset:
-    """Training loses the texts that another split holds."""
-    others = {normalise(item.input) for name in SPLITS[1:] for item in dataset.items(name)}
-    train = [item for item in dataset.items("train") if normalise(item.input) not in others]
-    if not (lost := len(dataset.items("train")) - len(train)):
+    """Remove the training examples whose input is also in another split."""
+    other_inputs = _inputs(dataset, "search") | _inputs(dataset, "select") | _inputs(dataset, "test")
+    train = [item for item in dataset.items("train") if normalise(item.input) not in other_inputs]
+    removed = len(dataset.items("train")) - len(train)
+    if not removed:
         return dataset
-    note = f"Removed {lost} training example(s) whose text is in another split; data.exact_splits=true keeps them."
+    note = f"Removed {removed} training example(s) whose text is in another split; data.exact_splits=true keeps them."
     return replace(dataset, splits={**dataset.splits, "train": train}, notes=[*dataset.notes, note])
 
 
 def overlaps(dataset: Dataset) -> list[str]:
-    """A warning for each split that holds texts of an earlier one."""
-    texts = {name: {normalise(item.input) for item in dataset.items(name)} for name in SPLITS}
-    return [
-        f"Warning: {len(shared)} of {len(texts[later])} {later} texts are also in {earlier}."
-        for earlier, later in combinations(SPLITS, 2)
-        if (shared := texts[earlier] & texts[later])
-    ]
+    """Return a warning for each pair of splits that have inputs in common."""
+    inputs = {name: _inputs(dataset, name) for name in SPLITS}
+    warnings = []
+    for earlier, later in combinations(SPLITS, 2):
+        shared = inputs[earlier] & inputs[later]
+        if shared:
+            warnings.append(f"Warning: {len(shared)} of {len(inputs[later])} {later} texts are also in {earlier}.")
+    return warnings
+
+
+def _inputs(dataset: Dataset, split_name: str) -> set[str]:
+    return {normalise(item.input) for item in dataset.items(split_name)}

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Grade:
+    """How good one answer was."""
+
     score: float  # From 0 to 1.
     feedback: str = ""  # Goes into the trace, where the proposer reads it.
     timed_out: bool = False

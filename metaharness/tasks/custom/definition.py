@@ -1,4 +1,4 @@
-"""What the user writes, and where the host finds it."""
+"""The classes with which a user defines a task in Python, and the function that finds that task."""
 
 import runpy
 import sys
@@ -17,6 +17,8 @@ Examples = Iterable[Example | tuple[str, str] | Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class Score:
+    """What a grader may return, to give feedback as well as a number."""
+
     value: float  # From 0 to 1.
     feedback: str = ""  # Goes into the trace, where the proposer reads it.
 
@@ -43,29 +45,44 @@ class Task:
         select: Examples = (),
         test: Examples = (),
     ) -> None:
-        self.grade, self.instruction, self.labels, self.tools = grade, instruction, list(labels), by_name(tools)
+        self.grade = grade
+        self.instruction = instruction
+        self.labels = list(labels)
+        self.tools = by_name(tools)
         if isinstance(labels, str):
             raise UserError("labels is one string: give a list of them.")
-        self.examples = [*map(_example, examples)]
-        given = {"train": train, "search": search, "select": select, "test": test}
-        self.splits = {name: found for name, each in given.items() if (found := [*map(_example, each)])}
+        self.examples = _to_examples(examples)
+        splits = {
+            "train": _to_examples(train),
+            "search": _to_examples(search),
+            "select": _to_examples(select),
+            "test": _to_examples(test),
+        }
+        self.splits = {name: members for name, members in splits.items() if members}
         if self.examples and self.splits:
             raise UserError("A Task takes examples, which it splits, or splits of your own: not both.")
 
 
-GIVEN: ContextVar[Task | None] = ContextVar("task", default=None)  # By the Python API, in place of a file.
+# The task that was passed to the Python API. It is used in place of a file.
+GIVEN: ContextVar[Task | None] = ContextVar("task", default=None)
 
 
 def by_name(tools: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
+    """Return the tools by their names. Raise UserError if a name could not be called as `ctx.tools.NAME`."""
     named = dict(tools) if isinstance(tools, Mapping) else {getattr(tool, "__name__", ""): tool for tool in tools}
-    if odd := [name for name in named if not name.isidentifier() or name.startswith("_")]:
-        raise UserError(f"{odd[0]!r} cannot name a tool: give tools as a dict, with plain names.")
+    for name in named:
+        if not name.isidentifier() or name.startswith("_"):
+            raise UserError(f"{name!r} cannot name a tool: give tools as a dict, with plain names.")
     return named
 
 
 def find(path: str | None) -> Task:
-    """The `task` that a file defines. It runs as a script would, with its own folder on the path."""
-    if given := GIVEN.get():
+    """Return the task that the Python API was given, or else the `task` that a file defines.
+
+    The file runs as a script would, with its own folder on the import path.
+    """
+    given = GIVEN.get()
+    if given:
         return given
     if path is None:
         raise UserError("This task is defined in Python: pass it as task=, or set task.path to a file that defines it.")
@@ -76,14 +93,19 @@ def find(path: str | None) -> Task:
     try:
         task = runpy.run_path(str(file)).get("task")
     except (Exception, SystemExit) as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
-        raise UserError(f"{file}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}") from error
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+        location = f"{file}, line {frames[-1].lineno}" if frames else str(file)
+        raise UserError(f"{location}: {type(error).__name__}: {error}") from error
     if not isinstance(task, Task):
         raise UserError(f"{file} defines no task: add `task = metaharness.Task(...)`.")
     return task
 
 
-def _example(given: object) -> Example:
+def _to_examples(examples: Examples) -> list[Example]:
+    return [_to_example(example) for example in examples]
+
+
+def _to_example(given: object) -> Example:
     match given:
         case Example(str(input), str(target)):
             return given

@@ -13,19 +13,20 @@ from typing import Any, Literal
 from pydantic import PositiveInt, validate_call
 
 from metaharness.data import hub, sources
-from metaharness.data.tables import Columns, read_table
+from metaharness.data.formats import read_table
+from metaharness.data.tables import Columns
 from metaharness.errors import UserError
 from metaharness.retrieval.build import Batch, Recipe, Source
 from metaharness.retrieval.store import Entry
 from metaharness.tasks.math import multi_step, one_step, published
 from metaharness.tasks.math.published import Row
 
-_BATCH = 2000
-_GENERATED = {"multi_step": multi_step, "starter": one_step}  # Stored runs know the one-step set as "starter".
+_BATCH_SIZE = 2000
+_GENERATORS = {"multi_step": multi_step, "starter": one_step}  # Stored runs know the one-step set as "starter".
 _COLUMNS = Columns(
-    {"problem": ("problem", "question", "input"), "solution": ("solution",)},
-    {name: (name,) for name in ("answer", "source", "topic", "difficulty")},
-    "corpus",
+    required={"problem": ("problem", "question", "input"), "solution": ("solution",)},
+    optional={name: (name,) for name in ("answer", "source", "topic", "difficulty")},
+    group="corpus",
 )
 _COMPETITIONS = {"olympiads", "olympiads_ref", "amc_aime", "aops_forum", "cn_contest", "inequalities", "number_theory"}
 _BENCHMARKS = re.compile(r"(?i)(?<![a-z])(?:aime|amc|hmmt|imo|usamo|putnam|olympiad_?bench|omni|math_training)")
@@ -33,44 +34,54 @@ _BENCHMARKS = re.compile(r"(?i)(?<![a-z])(?:aime|amc|hmmt|imo|usamo|putnam|olymp
 
 @validate_call
 def recipe(sources: dict[str, Any], cut: PositiveInt | None = None, **_: Any) -> Recipe:
-    """The other settings of a corpus are for its sources to refer to."""
-    return Recipe({name: each for name, each in sources.items() if each}, cut)
+    """Return the recipe for a corpus, without the sources that are null.
+
+    A corpus's other settings are ignored here. They exist for its sources to refer to.
+    """
+    return Recipe(sources={name: source for name, source in sources.items() if source}, cut=cut)
 
 
-def _counted(entries: Iterable[Entry | str], checkpoint: int | None) -> Iterator[Batch]:
-    done = checkpoint or 0
-    rest = islice(entries, done, None)
-    while batch := list(islice(rest, _BATCH)):
-        yield batch, (done := done + len(batch))
+def _batches_by_count(entries: Iterable[Entry | str], checkpoint: int | None) -> Iterator[Batch]:
+    """Yield batches of the entries that follow the checkpoint, which is the number of entries already read."""
+    count = checkpoint or 0
+    remaining = islice(entries, count, None)
+    while batch := list(islice(remaining, _BATCH_SIZE)):
+        count += len(batch)
+        yield batch, count
 
 
 @dataclass(frozen=True)
 class Listed:
-    """One of the public files, or a set of generated problems."""
+    """A source that is known by name: one of the public files, or a set of generated problems."""
 
     name: str
-    size = 0
+    size = 0  # Not known in advance.
 
     def __post_init__(self) -> None:
-        if self.name not in (names := [*_GENERATED, *published.FILES]):
+        names = [*_GENERATORS, *published.FILES]
+        if self.name not in names:
             raise UserError(f"There is no published file {self.name!r}: choose from {', '.join(names)}.")
 
     @property
     def identity(self) -> Any:
-        return _GENERATED[self.name].VERSION if self.name in _GENERATED else published.FILES[self.name].sha256
+        if self.name in _GENERATORS:
+            return _GENERATORS[self.name].VERSION
+        return published.FILES[self.name].sha256
 
     def batches(self, checkpoint: int | None) -> Iterator[Batch]:
-        entries = _GENERATED[self.name].corpus() if self.name in _GENERATED else published.FILES[self.name].entries()
-        yield from _counted(entries, checkpoint)
+        entries = _GENERATORS[self.name].corpus() if self.name in _GENERATORS else published.FILES[self.name].entries()
+        yield from _batches_by_count(entries, checkpoint)
 
 
 @dataclass(frozen=True)
 class File:
+    """A user's file of solved problems. `problem` and `solution` name its columns, if their names are unusual."""
+
     path: str
     encoding: str = "utf-8"
     problem: str | None = None
     solution: str | None = None
-    size = 0
+    size = 0  # Not known in advance.
 
     @cached_property
     def identity(self) -> Any:
@@ -82,80 +93,119 @@ class File:
     def batches(self, checkpoint: int | None) -> Iterator[Batch]:
         wanted = _COLUMNS.named(problem=self.problem, solution=self.solution)
         rows = read_table(Path(self.path), wanted, self.encoding).rows
-        yield from _counted((self._entry(line, row) for line, row in rows), checkpoint)
+        yield from _batches_by_count((self._to_entry(line, row) for line, row in rows), checkpoint)
 
-    def _entry(self, line: int, row: Mapping[str, str]) -> Entry:
-        told = row.get("difficulty", "")
-        if (difficulty := _number(told.replace(",", "."))) is None and told:
-            raise UserError(f"{self.path}, line {line}: the difficulty {told!r} is not a number. Mend or empty it.")
-        texts = (row.get(name, "") for name in ("answer", "source", "topic"))
-        return Entry(row["problem"], row["solution"], next(texts), next(texts), next(texts), difficulty)
+    def _to_entry(self, line: int, row: Mapping[str, str]) -> Entry:
+        difficulty_text = row.get("difficulty", "")
+        difficulty = _finite_number(difficulty_text.replace(",", "."))
+        if difficulty_text and difficulty is None:
+            raise UserError(
+                f"{self.path}, line {line}: the difficulty {difficulty_text!r} is not a number. Mend or empty it."
+            )
+        return Entry(
+            problem=row["problem"],
+            solution=row["solution"],
+            answer=row.get("answer", ""),
+            source=row.get("source", ""),
+            topic=row.get("topic", ""),
+            difficulty=difficulty,
+        )
 
 
 def beside_the_data(path: str, encoding: str) -> Source | None:
-    file = sources.file_named(Path(path), "corpus") if Path(path).is_dir() else None
+    """Return the file named `corpus` in the user's data folder, or None if there is no such file."""
+    if not Path(path).is_dir():
+        return None
+    file = sources.file_named(Path(path), "corpus")
     return File(str(file), encoding) if file else None
 
 
-def _number(value: Any) -> float | None:
+def _finite_number(value: Any) -> float | None:
     try:
-        return float(value) if math.isfinite(float(value)) else None
+        number = float(value)
     except (TypeError, ValueError):
         return None
+    return number if math.isfinite(number) else None
 
 
 def _after_thinking(text: str | None) -> str:
     return (text or "").rpartition("</think>")[2].strip()
 
 
-def _merged(row: Row) -> Entry:
-    texts = [str(row[name] or "") for name in ("problem", "solution", "answer", "dataset", "topic")]
-    source = "NuminaMath-1.5" if "numina" in texts[3].lower() else texts[3]
-    return Entry(texts[0], texts[1], texts[2], source, published.topic(texts[4]), _number(row["difficulty"]))
+def _from_merged(row: Row) -> Entry:
+    text = {column: str(row[column] or "") for column in ("problem", "solution", "answer", "dataset", "topic")}
+    return Entry(
+        problem=text["problem"],
+        solution=text["solution"],
+        answer=text["answer"],
+        source="NuminaMath-1.5" if "numina" in text["dataset"].lower() else text["dataset"],
+        topic=published.topic(text["topic"]),
+        difficulty=_finite_number(row["difficulty"]),
+    )
 
 
-def _open_math_reasoning(row: Row) -> Entry | str:
+def _from_open_math_reasoning(row: Row) -> Entry | str:
     if _BENCHMARKS.search(row["problem_source"] or ""):
         return "from a benchmark's family"
-    passes = _number(row["pass_rate_72b_tir"])
-    difficulty = None if passes is None else round(10 - 9 * passes, 1)
-    solution = _after_thinking(row["generated_solution"])
-    return Entry(row["problem"] or "", solution, row["expected_answer"] or "", difficulty=difficulty)
+    pass_rate = _finite_number(row["pass_rate_72b_tir"])
+    return Entry(
+        problem=row["problem"] or "",
+        solution=_after_thinking(row["generated_solution"]),
+        answer=row["expected_answer"] or "",
+        difficulty=None if pass_rate is None else round(10 - 9 * pass_rate, 1),  # On a scale of 1 to 10.
+    )
 
 
-def _deepmath(row: Row) -> Entry:
-    subject, solution = published.topic(row["topic"] or ""), _after_thinking(row["r1_solution_1"])
-    return Entry(row["question"] or "", solution, row["final_answer"] or "", "", subject, _number(row["difficulty"]))
+def _from_deepmath(row: Row) -> Entry:
+    return Entry(
+        problem=row["question"] or "",
+        solution=_after_thinking(row["r1_solution_1"]),
+        answer=row["final_answer"] or "",
+        topic=published.topic(row["topic"] or ""),
+        difficulty=_finite_number(row["difficulty"]),
+    )
 
 
-def _numina(row: Row) -> Entry | str:
+def _from_numina(row: Row) -> Entry | str:
     if row["source"] not in _COMPETITIONS or row["synthetic"]:
         return "not from a competition"
-    if (row["problem_is_valid"], row["solution_is_valid"]) != ("Yes", "Yes"):
+    if row["problem_is_valid"] != "Yes" or row["solution_is_valid"] != "Yes":
         return "marked as not valid"
-    return Entry(row["problem"] or "", row["solution"] or "", row["answer"] or "", "", row.get("problem_type") or "")
+    return Entry(
+        problem=row["problem"] or "",
+        solution=row["solution"] or "",
+        answer=row["answer"] or "",
+        topic=row.get("problem_type") or "",
+    )
 
 
 Layout = Literal["merged", "open_math_reasoning", "deepmath", "numina", "omni_math"]
+
+# Each function turns a row into an entry, or returns the reason why that row is left out.
 _LAYOUTS: dict[Layout, Callable[[Row], Entry | str]] = {
-    "merged": _merged,
-    "open_math_reasoning": _open_math_reasoning,
-    "deepmath": _deepmath,
-    "numina": _numina,
-    "omni_math": published.omni_math,
+    "merged": _from_merged,
+    "open_math_reasoning": _from_open_math_reasoning,
+    "deepmath": _from_deepmath,
+    "numina": _from_numina,
+    "omni_math": published.from_omni_math,
 }
 
 
 class Hub:
+    """A data set on the Hugging Face hub, whose columns are in one of the known layouts."""
+
     @validate_call
     def __init__(self, id: str, split: str, layout: Layout, size: int = 0) -> None:
-        self.identity, self.size = [id, split, layout], size
-        self._id, self._split, self._entry = id, split, _LAYOUTS[layout]
+        self.identity = [id, split, layout]
+        self.size = size
+        self._id = id
+        self._split = split
+        self._to_entry = _LAYOUTS[layout]
 
     def batches(self, checkpoint: Any) -> Iterator[Batch]:
         with hub.stream(self._id, self._split) as rows:
             if checkpoint:
                 rows.load_state_dict(checkpoint)
-            rest = iter(rows)
-            while batch := [self._entry(row) for row in islice(rest, _BATCH)]:
+            remaining = iter(rows)
+            while batch := [self._to_entry(row) for row in islice(remaining, _BATCH_SIZE)]:
                 yield batch, rows.state_dict()

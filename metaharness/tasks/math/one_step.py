@@ -8,7 +8,8 @@ from metaharness.storage import digest
 _NAMES = "Ana Ben Chloe Dev Elif Femi Gus Hana Ivo Jun Kira Leo Mona Nils Omar Pia Raj Sara Tom Uma Vik Wen Yara Zoe"
 _THINGS = "apples marbles stamps pencils shells stickers books coins buttons cards beads cookies plums toys cups hats"
 
-# The operation, the problem, and the sentence that sets up its one step. `a` and `b` are the operands.
+# Each template is an operation, a problem, and the sentence that explains its one step. `a` and `b` are the operands,
+# `N` and `M` are two names, and `t` is a kind of thing.
 _TEMPLATES = [
     ("+", "{N} has {a} {t}. {M} gives {N} {b} more. How many {t} does {N} have now?", "{N} gets more, so add."),
     (
@@ -60,25 +61,47 @@ _TEMPLATES = [
     ),
 ]
 _TOPICS = {"+": "Addition", "-": "Subtraction", "*": "Multiplication", "/": "Division"}
-VERSION = digest(_TEMPLATES, _NAMES, _THINGS)
+VERSION = digest(_TEMPLATES, _NAMES, _THINGS)  # Identifies these problems in the key of a corpus.
 
 
 def corpus() -> list[Entry]:
-    return _generate("corpus", 40)
+    """Return the solved problems that a harness can retrieve."""
+    return _generate("corpus", rounds=40)
 
 
 def problems(seed: int) -> list[Entry]:
-    """Every 24 in a row hold each template once."""
-    return _generate(f"problems {seed}", 9)
+    """Return problems to evaluate on. Every 24 in a row hold each template once."""
+    return _generate(f"problems {seed}", rounds=9)
 
 
 def _generate(seed: str, rounds: int) -> list[Entry]:
-    draw, entries = random.Random(seed), []
-    for operation, problem, step in _TEMPLATES * rounds:
-        x, y = draw.randint(3, 30 if operation in "+-" else 12), draw.randint(2, 9)
-        a, result = {"+": (x, x + y), "-": (x + y, x), "*": (x, x * y), "/": (x * y, x)}[operation]
-        first, second = draw.sample(_NAMES.split(), 2)
-        words = {"N": first, "M": second, "t": draw.choice(_THINGS.split()), "a": a, "b": y}
-        solution = rf"{step.format(**words)} {a} {operation} {y} = {result}. The answer is \boxed{{{result}}}."
-        entries.append(Entry(problem.format(**words), solution, str(result), "starter", _TOPICS[operation], 1))
+    rng = random.Random(seed)
+    entries = []
+    for operation, problem, explanation in _TEMPLATES * rounds:
+        a, b, result = _draw_numbers(operation, rng)
+        first_name, second_name = rng.sample(_NAMES.split(), 2)
+        words = {"N": first_name, "M": second_name, "t": rng.choice(_THINGS.split()), "a": a, "b": b}
+        solution = rf"{explanation.format(**words)} {a} {operation} {b} = {result}. The answer is \boxed{{{result}}}."
+        entry = Entry(
+            problem=problem.format(**words),
+            solution=solution,
+            answer=str(result),
+            source="starter",
+            topic=_TOPICS[operation],
+            difficulty=1,
+        )
+        entries.append(entry)
     return entries
+
+
+def _draw_numbers(operation: str, rng: random.Random) -> tuple[int, int, int]:
+    """Return two operands and their result. To subtract or divide, the result is drawn, so it is positive and whole."""
+    number = rng.randint(3, 30 if operation in "+-" else 12)
+    b = rng.randint(2, 9)
+    if operation == "+":
+        return number, b, number + b
+    if operation == "-":
+        return number + b, b, number
+    if operation == "*":
+        return number, b, number * b
+    return number * b, b, number

@@ -1,9 +1,9 @@
-"""The math task."""
+"""The math task, which serves a corpus to harnesses and grades their solutions."""
 
 import asyncio
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Hashable, Mapping
+from collections.abc import AsyncIterator, Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import asdict, replace
@@ -35,12 +35,19 @@ _RUBRIC = (
     "Otherwise it is correct if its final answer means the same as the reference answer."
 )
 
+# The name of a variant of the `retrieval` seed, such as `bm25_3` or `dense_2_chat`.
+_RETRIEVAL_SEED = re.compile(r"(?P<retriever>random|bm25|dense)_(?P<shots>[1-9][0-9]?)(?P<chat>_chat)?")
+_RETRIEVER_PHRASES = {"random": "at random", "bm25": "by BM25", "dense": "by embeddings"}
+
 
 class Math(Task):
-    reply_tokens = 6000  # With a model's reasoning.
+    """Grades a final answer by rule. What no rule can grade goes to the judge, or is left out if there is none."""
+
+    reply_tokens = 6000  # This includes a model's reasoning.
 
     def __init__(self, corpus: Recipe, judge: Provider | None = None) -> None:
-        self._recipe, self._judge_model = corpus, judge
+        self._recipe = corpus
+        self._judge_model = judge
 
     @property
     def skill(self) -> str:
@@ -53,7 +60,7 @@ class Math(Task):
 
     @property
     def identity(self) -> dict[str, Any]:
-        return {"corpus": self._recipe.key, "judge": self._judge_model and self._judge_model.identity}
+        return {"corpus": self._recipe.key, "judge": self._judge_model.identity if self._judge_model else None}
 
     @property
     def models(self) -> Mapping[str, Model]:
@@ -61,55 +68,75 @@ class Math(Task):
 
     def prepare(self, dataset: Dataset) -> Dataset:
         require_extra("math", "math_verify", "bm25s")
-        splits, ungraded = {"train": dataset.items("train")}, {}
-        for split in dataset.splits.keys() - {"train"}:
-            items = [replace(item, judged=item.judged or not can_compare(item.target)) for item in dataset.items(split)]
-            splits[split] = [item for item in items if self._judge_model or not item.judged]
-            ungraded[split] = len(items) - len(splits[split])
-        splits = {split: splits[split] for split in dataset.splits if splits[split]}
-        ungraded = {split: ungraded[split] for split in dataset.splits if ungraded.get(split)}
-        notes = [*dataset.notes]
+        splits = {}
+        ungraded = {}
+        for split, items in dataset.splits.items():
+            kept = items if split == "train" else self._gradable(items)
+            if kept:
+                splits[split] = kept
+            if len(kept) < len(items):
+                ungraded[split] = len(items) - len(kept)
+        notes = list(dataset.notes)
         if ungraded:
             counts = " and ".join(f"{count} {split}" for split, count in ungraded.items())
             notes.append(f"Not graded: {counts} problems, which no rule can grade. task.judge=MODEL would.")
         instruction = dataset.instruction or _INSTRUCTION
         return replace(dataset, splits=splits, instruction=instruction, ungraded=ungraded, notes=notes)
 
+    def _gradable(self, items: Sequence[Item]) -> list[Item]:
+        """Mark the problems that only a judge can grade, and leave them out if there is no judge."""
+        marked = [replace(item, judged=item.judged or not can_compare(item.target)) for item in items]
+        if self._judge_model:
+            return marked
+        return [item for item in marked if not item.judged]
+
     def seed(self, name: str) -> str:
-        if named := re.fullmatch(r"(random|bm25|dense)_([1-9][0-9]?)(_chat)?", name):
-            which = {"random": "at random", "bm25": "by BM25", "dense": "by embeddings"}[named[1]]
-            hypothesis = f"Show {named[2]} solved problem(s) from the corpus, chosen {which}."
-            values = {"RETRIEVER": named[1], "SHOTS": int(named[2]), "FORMAT": "chat" if named[3] else "list"}
-            return source.rewrite(self.seed("retrieval"), values, hypothesis)
-        return shipped(_HERE, name, "random_N", "bm25_N", "dense_N")
+        variant = _RETRIEVAL_SEED.fullmatch(name)
+        if variant is None:
+            return shipped(_HERE, name, "random_N", "bm25_N", "dense_N")
+        retriever = variant["retriever"]
+        shots = int(variant["shots"])
+        hypothesis = f"Show {shots} solved problem(s) from the corpus, chosen {_RETRIEVER_PHRASES[retriever]}."
+        values = {"RETRIEVER": retriever, "SHOTS": shots, "FORMAT": "chat" if variant["chat"] else "list"}
+        return source.rewrite(self.seed("retrieval"), values, hypothesis)
 
     def ballot(self, dataset: Dataset) -> Callable[[str], Hashable] | None:
-        return None if any(item.judged for item in dataset.items("test")) else math_answers.ballot
+        if any(item.judged for item in dataset.items("test")):
+            return None  # Proofs cannot be voted on.
+        return math_answers.ballot
 
     async def masked_corpus(self, problems: Mapping[str, str], reporter: Reporter) -> tuple[Corpus, list[Overlap]]:
-        """The corpus, built if need be, without `problems` and their like."""
+        """Build the corpus if need be, and mask its entries that resemble `problems`. Return it and those overlaps."""
         corpus = Corpus(await build(self._recipe, reporter), reporter)
-        with reporter.step("decontaminating the corpus", 0, ""):
+        with reporter.step("decontaminating the corpus", total=0, unit=""):
             return corpus, await asyncio.to_thread(corpus.decontaminate, problems)
 
     @asynccontextmanager
     async def open(self, resources: Resources) -> AsyncIterator[None]:
         self._corpus, overlaps = await self.masked_corpus(resources.problems, resources.reporter)
-        report = resources.private / "decontamination.json"
+        note = describe(self._corpus, overlaps)
         if overlaps:
-            write_atomically(report, json_line([asdict(each) for each in overlaps], indent=2))
-        resources.reporter.note(describe(self._corpus, overlaps) + f" {report} lists them." * bool(overlaps))
-        self._embeddings, self._grader = resources.embeddings, MathGrader(resources.sandbox, resources.hidden)
-        self._judge = self._judge_model and Judge(resources.gateway.with_model(self._judge_model, "judge"))
+            report = resources.private / "decontamination.json"
+            write_atomically(report, json_line([asdict(overlap) for overlap in overlaps], indent=2))
+            note += f" {report} lists them."
+        resources.reporter.note(note)
+        self._embeddings = resources.embeddings
+        self._grader = MathGrader(resources.sandbox, resources.hidden)
+        self._judge = Judge(resources.gateway.with_model(self._judge_model, "judge")) if self._judge_model else None
         async with AsyncExitStack() as stack:
             stack.enter_context(closing(self._corpus))
-            self._thread = stack.enter_context(ThreadPoolExecutor(1))
+            self._thread = stack.enter_context(ThreadPoolExecutor(max_workers=1))
             stack.push_async_callback(self._grader.close)
             yield
 
     def services(self, attempt: Attempt) -> Mapping[str, Service]:
         calls = CorpusCalls(
-            self._corpus, self._embeddings, self._thread, attempt.seed, attempt.record, wait=attempt.wait
+            corpus=self._corpus,
+            embeddings=self._embeddings,
+            thread=self._thread,
+            seed=attempt.seed,
+            record=attempt.record,
+            wait=attempt.wait,
         )
         return {"corpus.search": calls.search, "corpus.sample": calls.sample}
 
@@ -119,12 +146,16 @@ class Math(Task):
             if not (item.judged and self._judge):
                 return await self._grader.grade(item.target, solution)
             facts = {"Problem": item.input, "Reference answer": item.target, "Reference solution": item.reference}
-            return await self._judge.grade(_RUBRIC, facts, solution, attempt.record)
+            return await self._judge.grade(_RUBRIC, facts, response=solution, record=attempt.record)
 
         yield Episode(grade)
 
 
 def describe(corpus: Corpus, overlaps: list[Overlap]) -> str:
-    reasons = ", ".join(f"{count:,} by {reason}" for reason, count in Counter(o.reason for o in overlaps).items())
-    masked = f"{len(overlaps):,} more are masked as too like a problem under evaluation ({reasons})."
-    return f"Corpus: {len(corpus):,} solved problems. {masked if overlaps else 'None is like one under evaluation.'}"
+    """Return a note for the user on the size of the corpus, and on what was masked in it."""
+    size = f"Corpus: {len(corpus):,} solved problems."
+    if not overlaps:
+        return f"{size} None is like one under evaluation."
+    counts = Counter(overlap.reason for overlap in overlaps)
+    reasons = ", ".join(f"{count:,} by {reason}" for reason, count in counts.items())
+    return f"{size} {len(overlaps):,} more are masked as too like a problem under evaluation ({reasons})."

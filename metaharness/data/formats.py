@@ -1,0 +1,235 @@
+"""Reads a user's table as they saved it: as CSV, TSV, JSON, Parquet or Excel. Every cell stays text."""
+
+import csv
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from metaharness.data import binary
+from metaharness.data.tables import (
+    OTHER,
+    SUFFIXES,
+    Columns,
+    JsonNumber,
+    Row,
+    Table,
+    cell_text,
+    choose_columns,
+    from_records,
+    normalise_name,
+)
+from metaharness.errors import UserError
+
+_DELIMITERS = ",;\t|"
+_ROWS_SCANNED_FOR_HEADER = 20  # A title may stand above the header.
+
+# Reads a file's lines from the start, each time that it is called.
+ReadLines = Callable[[], Iterator[str]]
+
+
+class _RawRow(NamedTuple):
+    """A row of a delimited file or a worksheet, before its cells are matched to columns."""
+
+    line: int
+    cells: list[str]
+
+
+def read_table(path: Path, wanted: Columns, encoding: str = "utf-8", sheet: str | None = None) -> Table:
+    """Read a file in the format that its suffix names. Raise UserError if it is unreadable or has no rows."""
+
+    def read_lines() -> Iterator[str]:
+        return _decoded_lines(path, encoding, setting=f"{wanted.group}.encoding")
+
+    match path.suffix.lower():
+        case ".csv" | ".tsv":
+            table = _read_delimited(path, read_lines, wanted)
+        case ".json" | ".jsonl" | ".ndjson":
+            table = from_records(path, _json_records(path, read_lines), wanted)
+        case ".parquet":
+            table = from_records(path, enumerate(binary.parquet_records(path), 1), wanted)
+        case ".xlsx":
+            table = _read_workbook(path, sheet, wanted)
+        case _:
+            raise UserError(f"Cannot read {path}: save it as one of {', '.join(SUFFIXES)}.")
+    first_row = next(table.rows, None)
+    if first_row is None:
+        raise UserError(f"{path} has no rows: add some examples.")
+    return Table(table.columns, chain([first_row], table.rows))
+
+
+def _decoded_lines(path: Path, encoding: str, setting: str) -> Iterator[str]:
+    """Yield a text file's lines. Error messages tell the user to correct `setting`."""
+    try:
+        with path.open(encoding=encoding) as file:
+            for number, line in enumerate(file, 1):
+                if "\0" in line:
+                    raise UserError(
+                        f"{path}, line {number} holds a NUL: remove it or, for UTF-16, set {setting}=utf-16-le."
+                    )
+                yield line.removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise UserError(f"{path} is not {encoding} text: name its encoding, as in {setting}=cp1252.") from error
+    except LookupError as error:
+        raise UserError(f"{setting}={encoding} is not an encoding: try utf-8, cp1252 or utf-16.") from error
+
+
+def _json_records(path: Path, read_lines: ReadLines) -> Iterator[tuple[int, Any]]:
+    """Yield each value of a JSON Lines file with its line number, or each value of one JSON list with its position."""
+    first_line = next((line for line in read_lines() if line.strip()), "")
+    if first_line.lstrip().startswith("["):
+        yield from enumerate(_parse_json(path, "".join(read_lines()), first_line=1), 1)
+        return
+    for number, line in enumerate(read_lines(), 1):
+        if line.strip():
+            yield number, _parse_json(path, line, first_line=number)
+
+
+def _parse_json(path: Path, text: str, first_line: int) -> Any:
+    try:
+        return json.loads(text.rstrip(), parse_int=JsonNumber, parse_float=JsonNumber, parse_constant=lambda _: None)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise UserError(f"{path}, line {line} is not JSON ({error.msg}): write one record on each line.") from error
+
+
+def _read_delimited(path: Path, read_lines: ReadLines, wanted: Columns) -> Table:
+    """Read a CSV or TSV file, with the delimiter that gives the likeliest header."""
+    csv.field_size_limit(2**31 - 1)
+    candidates = []
+    for delimiter in _DELIMITERS:
+        for row in islice(_split_rows(path, read_lines(), delimiter, strict=False), _ROWS_SCANNED_FOR_HEADER):
+            candidates.append((delimiter, row))
+    if not candidates:
+        return Table({}, iter(()))
+    delimiter, header = max(candidates, key=lambda candidate: _header_score(candidate[1], wanted))
+    columns = choose_columns(path, header.cells, wanted)
+    positions = _column_positions(header.cells, columns, wanted)
+    width = len(header.cells)
+
+    body = (line for line in islice(read_lines(), header.line, None) if line.strip())
+    each_line_is_a_row = delimiter == "\t" and all(line.count("\t") == width - 1 for line in body)
+
+    def rows() -> Iterator[Row]:
+        lines = map(_escape_stray_quotes, read_lines()) if each_line_is_a_row else read_lines()
+        unsplit_lines = list(read_lines()) if width == 1 else []
+        for line, cells in _split_rows(path, lines, delimiter, strict=True):
+            if line <= header.line or cells == header.cells:
+                continue
+            if width == 1 and len(cells) > 1:  # With one column, a delimiter can only be part of the text.
+                cells = [cell_text(unsplit_lines[line - 1])]
+            if any(cells[width:]):
+                raise UserError(
+                    f"{path}, line {line} has more cells than the header: quote text that holds {delimiter!r}."
+                )
+            if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
+                raise UserError(f'{path}, line {line}: a " seems to join several rows. Remove it, or use JSON Lines.')
+            yield line, _pick_cells(cells, positions)
+
+    return Table(columns, rows())
+
+
+def _split_rows(path: Path, lines: Iterator[str], delimiter: str, *, strict: bool) -> Iterator[_RawRow]:
+    """Yield each row that is not blank, with the line on which it starts."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield _RawRow(line, [cell_text(cell) for cell in cells])
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(f'{path}, line {line}: {error}. Close the quoted cell, and double each " inside it.') from error
+
+
+def _escape_stray_quotes(line: str) -> str:
+    """Quote the cells of a TSV line that is a whole row, so that a quote that does not enclose its cell stays text."""
+    cells = []
+    for cell in line.split("\t"):
+        cell = cell.strip()
+        is_enclosed = len(cell) > 1 and cell.startswith('"') and cell.endswith('"')
+        has_lone_quote_inside = '"' in cell[1:-1].replace('""', "")
+        if not is_enclosed or has_lone_quote_inside:
+            cell = '"' + cell.replace('"', '""') + '"'
+        cells.append(cell)
+    return "\t".join(cells)
+
+
+@dataclass(frozen=True)
+class _Worksheet:
+    header: _RawRow
+    rows: Iterator[_RawRow]  # Every row that is not blank, the header and any above it included.
+
+
+def _read_workbook(path: Path, sheet_name: str | None, wanted: Columns) -> Table:
+    """Read one sheet of an Excel file."""
+    sheets = {}
+    for name, all_rows in binary.sheets(path).items():
+        rows = _filled_rows(all_rows)
+        first_rows = list(islice(rows, _ROWS_SCANNED_FOR_HEADER))
+        if first_rows:
+            header = max(first_rows, key=lambda row: _header_score(row, wanted))
+            sheets[name] = _Worksheet(header, chain(first_rows, rows))
+    if not sheets:
+        return Table({}, iter(()))
+    sheet = _choose_sheet(path, sheets, sheet_name, wanted)
+    columns = choose_columns(path, sheet.header.cells, wanted)
+    positions = _column_positions(sheet.header.cells, columns, wanted)
+    body = (row for row in sheet.rows if row.line > sheet.header.line and row.cells != sheet.header.cells)
+    return Table(columns, ((row.line, _pick_cells(row.cells, positions)) for row in body))
+
+
+def _filled_rows(rows: Iterator[list[str]]) -> Iterator[_RawRow]:
+    for line, cells in enumerate(rows, 1):
+        if any(cell.strip() for cell in cells):
+            yield _RawRow(line, [cell_text(cell) for cell in cells])
+
+
+def _choose_sheet(path: Path, sheets: Mapping[str, _Worksheet], sheet_name: str | None, wanted: Columns) -> _Worksheet:
+    """Return the sheet that the user named, or else the only one that has the most of the required columns."""
+    if sheet_name:
+        matches = [name for name in sheets if name == sheet_name]
+    else:
+        counts = {name: _count_required_columns(sheet.header.cells, wanted) for name, sheet in sheets.items()}
+        matches = [name for name, count in counts.items() if count == max(counts.values())]
+    if len(matches) != 1:
+        problem = "several sheets that could hold the examples" if matches else f"no sheet {sheet_name!r}"
+        listing = ", ".join(repr(name) for name in matches or sheets)
+        raise UserError(f"{path} has {problem}: set data.sheet to one of {listing}.")
+    return sheets[matches[0]]
+
+
+def _header_score(row: _RawRow, wanted: Columns) -> tuple[int, bool, int, int]:
+    """Return a sort key that is highest for the likeliest header.
+
+    That is the row that names the most required columns or, failing that, the first row with several cells.
+    """
+    filled_cells = [cell for cell in row.cells if cell]
+    return _count_required_columns(row.cells, wanted), len(filled_cells) > 1, -row.line, len(row.cells)
+
+
+def _count_required_columns(cells: Sequence[str], wanted: Columns) -> int:
+    cell_names = {normalise_name(cell) for cell in cells}
+    count = 0
+    for names in wanted.required.values():
+        if any(normalise_name(name) in cell_names for name in names):
+            count += 1
+    return count
+
+
+def _column_positions(header: Sequence[str], columns: Mapping[str, str], wanted: Columns) -> dict[str, int]:
+    """Return the position in the header of each column that a row will hold, by its key in that row."""
+    positions = {setting: header.index(column) for setting, column in columns.items()}
+    if wanted.others:
+        for position, name in enumerate(header):
+            is_repeat = name in header[:position]
+            key = f"{OTHER}{name} ({position + 1})" if is_repeat else f"{OTHER}{name}"
+            positions[key] = position
+    return positions
+
+
+def _pick_cells(cells: Sequence[str], positions: Mapping[str, int]) -> dict[str, str]:
+    """Return the cells at these positions, by key. Those that a short row lacks are empty."""
+    return {key: cells[position] if position < len(cells) else "" for key, position in positions.items()}
