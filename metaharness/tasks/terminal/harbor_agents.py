@@ -1,8 +1,11 @@
-"""Harbor's own agents, as fixed comparisons. Their calls go through the gateway, and are metered but not replayed."""
+"""Runs Harbor's own agents, as fixed comparisons for a harness.
+
+Their model calls go through the gateway, so they are metered. They are never replayed from the cache.
+"""
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -12,58 +15,80 @@ from harbor.models.trial.config import AgentConfig
 from metaharness.grading.grade import Grade
 from metaharness.models.gateway import Gateway
 from metaharness.models.relay import Relay, serve
-from metaharness.tasks.base import Episode, ModelUse
-from metaharness.tasks.terminal.trial import Trials
+from metaharness.tasks.base import Episode, ModelUse, RecordEvent
+from metaharness.tasks.terminal.trial import Trials, grade_trial
+
+_AGENTS_WITHOUT_A_MODEL = ("oracle", "nop")
+_ASSUMED_WINDOW_TOKENS = 128_000
 
 
 @asynccontextmanager
 async def episode(
     trials: Trials,
     task: Path,
-    name: str,
+    *,
+    agent: str,
     options: Mapping[str, Any],
     gateway: Gateway,
     address: str,
-    record: Callable[..., None],
+    record: RecordEvent,
 ) -> AsyncIterator[Episode]:
+    """Start a trial of `task` with one of Harbor's agents, whose model calls reach the gateway at `address`."""
     async with (
         serve(gateway, gateway.payer, address) as relay,
-        trials.running(task, _config(name, options, gateway, relay)) as (trial, result),
+        trials.running(task, _agent_config(agent, options, gateway, relay)) as (trial, trial_run),
     ):
 
-        async def work() -> ModelUse:
-            await asyncio.wait([result, relay.fault], return_when=asyncio.FIRST_COMPLETED)
+        async def wait_for_agent() -> ModelUse:
+            await asyncio.wait([trial_run, relay.fault], return_when=asyncio.FIRST_COMPLETED)
             if relay.fault.done():
                 raise relay.fault.result()
-            path = trial.paths.agent_dir / "trajectory.json"
-            if path.is_file() and not path.is_symlink():
-                record("trajectory", atif=json.loads(path.read_text("utf-8").replace(relay.token, "")))
-            read, written = (
-                sum(getattr(u, f"{kind}_tokens") for u in relay.usages) for kind in ("prompt", "completion")
+            _record_trajectory(trial.paths.agent_dir / "trajectory.json", relay.token, record)
+            return ModelUse(
+                calls=len(relay.usages),
+                context_tokens=sum(usage.prompt_tokens for usage in relay.usages),
+                completion_tokens=sum(usage.completion_tokens for usage in relay.usages),
             )
-            return ModelUse(len(relay.usages), read, written)
 
         async def grade(answer: str) -> Grade:
-            return trials.verdict(trial, result.result(), record)
+            return grade_trial(trial, trial_run.result(), record, leaderboard_clock=trials.leaderboard_clock)
 
-        yield Episode(grade, agent=work)
+        yield Episode(grade, agent=wait_for_agent)
 
 
-def _config(name: str, options: Mapping[str, Any], gateway: Gateway, relay: Relay) -> AgentConfig:
-    if name in ("oracle", "nop"):  # They call no model.
-        return AgentConfig(name=name)
+def _record_trajectory(path: Path, token: str, record: RecordEvent) -> None:
+    """Put the agent's own trajectory, if it left one, in the trace, without the gateway's token."""
+    if path.is_file() and not path.is_symlink():  # The container could leave a link to one of the host's files.
+        text = path.read_text("utf-8").replace(token, "")
+        record("trajectory", atif=json.loads(text))
+
+
+def _agent_config(agent: str, options: Mapping[str, Any], gateway: Gateway, relay: Relay) -> AgentConfig:
+    """Return Harbor's settings for an agent, with the relay in place of the model's provider."""
+    if agent in _AGENTS_WITHOUT_A_MODEL:
+        return AgentConfig(name=agent)
+
     provider = gateway.provider
-    vendor, url = (
-        ("anthropic", relay.url) if "/messages" in provider.endpoint().paths else ("openai", f"{relay.url}/v1")
-    )
-    if name == "terminus-2":
-        window = {"max_input_tokens": 128_000, "max_output_tokens": provider.settings.max_tokens}
-        unlisted = {} if provider.vendor else {"model_info": window}
-        options = {"record_terminal_session": False, **unlisted, **options}
+    if "/messages" in provider.endpoint().paths:
+        vendor = "anthropic"
+        base_url = relay.url
+    else:
+        vendor = "openai"
+        base_url = f"{relay.url}/v1"
+
+    defaults: dict[str, Any] = {}
+    if agent == "terminus-2":
+        defaults["record_terminal_session"] = False
+        if not provider.vendor:  # The agent cannot look up the window of a model that no vendor lists.
+            defaults["model_info"] = {
+                "max_input_tokens": _ASSUMED_WINDOW_TOKENS,
+                "max_output_tokens": provider.settings.max_tokens,
+            }
+
     return AgentConfig(
-        name=name,
+        name=agent,
         model_name=f"{vendor}/{provider.settings.name}",
-        base_url=url,
+        base_url=base_url,
         env={f"{vendor.upper()}_API_KEY": relay.token},
-        kwargs=dict(options),
+        kwargs={**defaults, **options},
     )

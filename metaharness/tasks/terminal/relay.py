@@ -1,6 +1,11 @@
-"""The trusted Harbor agent. Harbor's process can read a task's tests, so a harness's commands are only relayed here."""
+"""The agent that Harbor runs on behalf of a harness.
+
+Harbor's process can read a task's tests, so a harness must not run in it. The harness stays in the sandbox, and this
+trusted agent only relays its commands to the task's container.
+"""
 
 import asyncio
+from dataclasses import dataclass
 from typing import Any
 
 from harbor.agents.base import BaseAgent
@@ -11,13 +16,24 @@ from metaharness.tasks.terminal import tmux
 from metaharness.tasks.terminal.shell import execute
 
 
+@dataclass(frozen=True)
+class _Request:
+    """A command that waits to be run, and the future that gets its result or why it could not be run."""
+
+    command: str
+    seconds: float
+    outcome: asyncio.Future[dict[str, Any] | InfrastructureError]
+
+
 class Relay(BaseAgent):
+    """Harbor calls `setup` and `run`. The episode waits for `started`, then calls `run_command` and `finish`."""
+
     def __init__(self, *arguments: Any, needs_tmux: bool = False, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._needs_tmux = needs_tmux
         self.started: asyncio.Future[None] = asyncio.Future()
         self._stopped: asyncio.Future[None] = asyncio.Future()
-        self._orders: asyncio.Queue[tuple[str, float, asyncio.Future[Any]] | None] = asyncio.Queue()
+        self._requests: asyncio.Queue[_Request | None] = asyncio.Queue()  # None says that the harness is done.
 
     @staticmethod
     def name() -> str:
@@ -31,27 +47,34 @@ class Relay(BaseAgent):
             await tmux.install(environment)
 
     async def run(self, instruction: str, environment: Any, context: Any) -> None:
-        """Commands run in this task, since Harbor scopes the user and the variables to it."""
+        """Run the queued commands until `finish` is called, or Harbor's time limit cancels this.
+
+        They must run here, not in their caller, since Harbor scopes the user and the variables to this asyncio task.
+        """
         self.started.set_result(None)
         try:
-            while order := await self._orders.get():
-                command, seconds, answer = order
+            while request := await self._requests.get():
                 try:
-                    answer.set_result(await execute(environment, command, seconds))
-                except InfrastructureError as fault:
-                    answer.set_result(fault)
+                    result = await execute(environment, request.command, request.seconds)
+                    request.outcome.set_result(result)
+                except InfrastructureError as error:
+                    request.outcome.set_result(error)
         finally:
             self._stopped.set_result(None)
 
-    async def ask(self, command: str, seconds: float) -> dict[str, Any]:
-        answer: asyncio.Future[Any] = asyncio.Future()
-        self._orders.put_nowait((command, seconds, answer))
-        await asyncio.wait([answer, self._stopped], return_when=asyncio.FIRST_COMPLETED)
-        if not answer.done():
-            raise EpisodeEnded  # By Harbor's own clock.
-        if isinstance(answer.result(), InfrastructureError):
-            raise answer.result()
-        return dict(answer.result())
+    async def run_command(self, command: str, seconds: float) -> dict[str, Any]:
+        """Run a command in the container and return its result. Raise EpisodeEnded if Harbor stops the agent first."""
+        request = _Request(command, seconds, outcome=asyncio.Future())
+        self._requests.put_nowait(request)
+        futures: list[asyncio.Future[Any]] = [request.outcome, self._stopped]
+        await asyncio.wait(futures, return_when=asyncio.FIRST_COMPLETED)
+        if not request.outcome.done():
+            raise EpisodeEnded  # Harbor's own clock ran out.
+        outcome = request.outcome.result()
+        if isinstance(outcome, InfrastructureError):
+            raise outcome
+        return dict(outcome)
 
     def finish(self) -> None:
-        self._orders.put_nowait(None)
+        """Let `run` return, so that Harbor goes on to the task's verifier."""
+        self._requests.put_nowait(None)

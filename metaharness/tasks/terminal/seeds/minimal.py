@@ -1,13 +1,17 @@
 """The least that works: the model writes one shell command at a time, and sees its output."""
 
+import math
 import re
-from typing import Literal
+from typing import Any, Literal
 
 from metaharness.harness import Context, ModelError
 
 TURNS: Literal[4, 25, 100] = 100
-SHOWN_CHARACTERS: Literal[500, 4000, 16000] = 4000
+SHOWN_CHARACTERS: Literal[500, 4000, 16000] = 4000  # The model sees this much of the end of a command's output.
 SHOW_EXAMPLE: bool = False
+
+COMMAND_SECONDS = 180
+SHELL_BLOCK = re.compile(r"```(?:bash|sh|shell)?\n(?P<command>.*?)```", re.DOTALL)
 
 RULES = "Each reply has one ```bash block, which is run in a new shell. When the task is done, reply DONE."
 EXAMPLE = [
@@ -17,21 +21,35 @@ EXAMPLE = [
 
 
 class Harness:
+    """Runs the shell block of each reply, and stops at the first reply that has none."""
+
     def solve(self, input: str, ctx: Context) -> str:
-        start = [{"role": "system", "content": f"{ctx.task.instruction} {RULES}"}, *EXAMPLE * SHOW_EXAMPLE]
-        start.append({"role": "user", "content": input})
-        turns: list[dict[str, str]] = []
+        opening = [{"role": "system", "content": f"{ctx.task.instruction} {RULES}"}]
+        if SHOW_EXAMPLE:
+            opening += EXAMPLE
+        opening.append({"role": "user", "content": input})
+
+        history: list[dict[str, Any]] = []
         for _ in range(TURNS):
             try:
-                reply = ctx.llm(start + turns)
-            except ModelError:  # The window is full, so the older half is forgotten.
-                if not turns:
+                reply = ctx.llm(opening + history)
+            except ModelError:  # The model's window is full.
+                if not history:
                     raise
-                turns = turns[(len(turns) + 3) // 4 * 2 :]
+                history = drop_older_half(history)
                 continue
-            if not (block := re.search(r"```(?:bash|sh|shell)?\n(.*?)```", reply.text, re.DOTALL)):
+
+            block = SHELL_BLOCK.search(reply.text)
+            if block is None:
                 return reply.text
-            result = ctx.shell.run(block[1], timeout=180)
-            told = f"{result.output[-SHOWN_CHARACTERS:]}\n[exit code {result.exit_code}]"
-            turns += [reply.message, {"role": "user", "content": told}]
+            result = ctx.shell.run(block["command"], timeout=COMMAND_SECONDS)
+            observation = f"{result.output[-SHOWN_CHARACTERS:]}\n[exit code {result.exit_code}]"
+            history += [reply.message, {"role": "user", "content": observation}]
         return "out of turns"
+
+
+def drop_older_half(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return the newer half of the turns. A turn is two messages: a reply, and its command's output."""
+    turns = len(history) // 2
+    dropped_turns = math.ceil(turns / 2)
+    return history[2 * dropped_turns :]
