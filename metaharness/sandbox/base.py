@@ -1,4 +1,4 @@
-"""What every sandbox back end offers."""
+"""The `Sandbox` protocol, which every back end implements, and the `Policy` that a back end enforces."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,22 +14,25 @@ class Policy:
 
     readable: Sequence[Path] = ()
     writable: Sequence[Path] = ()
-    hidden: Sequence[Path] = ()  # Unreadable even where they lie inside the system's or Python's folders.
-    cwd: Path | None = None  # The scratch folder, if not given.
-    env: Mapping[str, str] = field(default_factory=dict)  # Nothing is inherited.
-    port: int | None = None  # The gateway's: the only one that can be reached.
-    memory_mb: int | None = None  # Address space of each process.
-    file_mb: int = 256
-    processes: int = 256
+    hidden: Sequence[Path] = ()  # These are unreadable even where they lie inside the system's or Python's folders.
+    cwd: Path | None = None  # By default the command starts in its scratch folder.
+    env: Mapping[str, str] = field(default_factory=dict)  # The host's variables are not inherited.
+    port: int | None = None  # The gateway's port, which is the only one that the command can reach.
+    memory_mb: int | None = None  # The most address space of each process.
+    file_mb: int = 256  # The largest file that it may write.
+    processes: int = 256  # The most processes that it may have at once.
 
 
 class Sandbox(Protocol):
-    @property
-    def name(self) -> str:
-        """What the run records."""
+    """A way to run a command under a `Policy`."""
 
     @property
-    def confines(self) -> bool: ...
+    def name(self) -> str:
+        """The name of this back end, which a run records."""
+
+    @property
+    def confines(self) -> bool:
+        """Whether a command is kept from the files and the network that its policy does not allow."""
 
     def check(self, *, gateway: bool) -> None:
         """Raise `UserError` if this machine cannot enforce a policy, with or without a route to the gateway."""
@@ -39,7 +42,7 @@ class Sandbox(Protocol):
         return
 
     def command(self, argv: Sequence[str], policy: Policy) -> list[str]:
-        """A command line, good for one start by this process, that runs `argv` under `policy`.
+        """Return a command line that runs `argv` under `policy`. It may be started once, and only by this process.
 
         It relays the standard streams and the exit code, and passes further arguments on. When it ends, gets
         SIGTERM or loses its parent, no process that it started is left, and its scratch folder is gone.

@@ -18,93 +18,132 @@ from metaharness.sandbox.base import Policy, Sandbox
 from metaharness.sandbox.local import PACKAGE, best_available
 from metaharness.storage import digest
 
-NOBODY = 65534
-_IN_THE_IMAGE = ("/usr/", "/bin/", "/sbin/", "/lib")
-
-
-def engine() -> Any:
-    require_extra("docker", "docker")
-    import docker
-
-    try:
-        client = docker.from_env(timeout=600)
-        client.ping()
-    except (docker.errors.DockerException, OSError) as error:
-        raise UserError("No Docker engine answers: start Docker, or set DOCKER_HOST.") from error
-    return client
+_NOBODY_ID = 65534  # The id of the user `nobody`, and of its group.
+_SYSTEM_PREFIXES = ("/usr/", "/bin/", "/sbin/", "/lib")
+_ENGINE_TIMEOUT_SECONDS = 600
+_TAG_LENGTH = 12
 
 
 class Docker(Sandbox):
-    """No network, no root, and only the policy's paths mounted. Inside, the supervisor confines it as far as it can."""
+    """Runs a command in a container with no network, no root, and only the policy's paths mounted.
+
+    Inside the container, the supervisor confines the command further, as far as the kernel allows.
+    """
 
     name = "docker"
     confines = True
 
     def __init__(self) -> None:
-        self._engine = engine()
-        root = PACKAGE if (PACKAGE / "Dockerfile").exists() else PACKAGE.parent  # In a wheel; in a checkout.
-        self._recipe = {name: root / name for name in ("Dockerfile", "constraints.txt")}
-        self._image = f"metaharness-sandbox:{digest([path.read_text() for path in self._recipe.values()])[:12]}"
+        self._engine = _connect_to_engine()
+        # The build files lie inside the package in a wheel, and next to it in a checkout.
+        folder = PACKAGE if (PACKAGE / "Dockerfile").exists() else PACKAGE.parent
+        self._build_files = [folder / "Dockerfile", folder / "constraints.txt"]
+        tag = digest([path.read_text() for path in self._build_files])[:_TAG_LENGTH]
+        self._image = f"metaharness-sandbox:{tag}"
         self._network = "none"
 
     def check(self, *, gateway: bool) -> None:
         pass
 
     async def prepare(self, reporter: Reporter) -> None:
+        """Build the sandbox's image, unless Docker has it already. Raise UserError if the build fails."""
         import docker
 
         if self._engine.images.list(self._image):
             return
         reporter.note("Building the sandbox's image. That takes a few minutes, once.")
         context = io.BytesIO()
-        with tarfile.open(fileobj=context, mode="w") as files:
-            for name, path in self._recipe.items():
-                files.add(path, name)
+        with tarfile.open(fileobj=context, mode="w") as tar:
+            for path in self._build_files:
+                tar.add(path, arcname=path.name)
         context.seek(0)
-        how = {"custom_context": True, "target": "sandbox", "network_mode": "host", "rm": True}
         try:
-            await asyncio.to_thread(self._engine.images.build, fileobj=context, tag=self._image, **how)
+            await asyncio.to_thread(
+                self._engine.images.build,
+                fileobj=context,
+                tag=self._image,
+                custom_context=True,
+                target="sandbox",
+                network_mode="host",
+                rm=True,
+            )
         except docker.errors.DockerException as error:
             raise UserError(f"Cannot build the sandbox's image ({error}): check the network and the disk.") from error
 
     def command(self, argv: Sequence[str], policy: Policy) -> list[str]:
-        sites = [*site.getsitepackages(), site.getusersitepackages()]
-        own = [os.path.abspath(path) for path in policy.readable]
-        own = [path for path in own if os.path.exists(path) and not path.startswith((*sites, *_IN_THE_IMAGE))]
-        orders = {
+        """Write a launch file for `container_runner`, and return the command line that starts it."""
+        site_folders = [*site.getsitepackages(), site.getusersitepackages()]
+        launch = {
             "image": self._image,
             "network": self._network,
-            "user": [os.getuid() or NOBODY, os.getgid() or NOBODY],
-            "mounts": dict.fromkeys(own, "ro") | {os.path.abspath(path): "rw" for path in policy.writable},
+            "user": [_unprivileged(os.getuid()), _unprivileged(os.getgid())],
+            "mounts": _mounts_for(policy, site_folders),
             "parent": os.getpid(),
-            "sites": sites,
+            "sites": site_folders,
+            "policy": asdict(policy),
         }
-        # The policy holds a token, so it travels in a file, and not where `ps` shows it.
-        descriptor, file = tempfile.mkstemp(prefix="metaharness-", suffix=".json")
-        with open(descriptor, "w") as written:
-            json.dump(orders | {"policy": asdict(policy)}, written, default=os.path.abspath)
-        return [sys.executable, "-P", "-m", "metaharness.sandbox.container_runner", file, *argv]
+        # The policy holds a token, so it travels in a file, and not in an argument that `ps` would show.
+        descriptor, launch_file = tempfile.mkstemp(prefix="metaharness-", suffix=".json")
+        with open(descriptor, "w") as file:
+            json.dump(launch, file, default=os.path.abspath)
+        return [sys.executable, "-P", "-m", "metaharness.sandbox.container_runner", launch_file, *argv]
 
 
 class Stack(Docker):
-    """In the compose stack. A proposer gets a new container like the `proposer` service's.
+    """The back end inside the compose stack. A proposer gets a new container like that of the `proposer` service.
 
-    Harnesses stay in the runner's container, under Landlock, unless the kernel lacks that.
+    Harnesses stay in the `runner` service's container, under Landlock, unless the kernel lacks that.
     """
 
     name = "stack"
 
     def __init__(self) -> None:
-        self._engine, self._local = engine(), best_available()
+        self._engine = _connect_to_engine()
+        self._local = best_available()
         project = os.environ.get("COMPOSE_PROJECT_NAME")
         labels = [f"com.docker.compose.project={project}", "com.docker.compose.service=proposer"]
-        if not (found := self._engine.containers.list(all=True, filters={"label": labels})):
+        proposer_containers = self._engine.containers.list(all=True, filters={"label": labels})
+        if not proposer_containers:
             raise UserError("sandbox=stack works only in the compose stack: use make with STACK=1, or sandbox=auto.")
-        self._image, self._network = found[0].attrs["Image"], found[0].attrs["HostConfig"]["NetworkMode"]
+        template = proposer_containers[0].attrs
+        self._image = template["Image"]
+        self._network = template["HostConfig"]["NetworkMode"]
 
     async def prepare(self, reporter: Reporter) -> None:
-        pass
+        """Do nothing, since the stack has built the image."""
 
     def command(self, argv: Sequence[str], policy: Policy) -> list[str]:
-        in_the_runner = self._local.confines and not policy.writable
-        return self._local.command(argv, policy) if in_the_runner else super().command(argv, policy)
+        """Return a local command line if that confines and the policy has no writable path, as a harness's has none."""
+        if self._local.confines and not policy.writable:
+            return self._local.command(argv, policy)
+        return super().command(argv, policy)
+
+
+def _connect_to_engine() -> Any:
+    """Return a client of the Docker engine, or raise UserError if none answers."""
+    require_extra("docker", "docker")
+    import docker
+
+    try:
+        client = docker.from_env(timeout=_ENGINE_TIMEOUT_SECONDS)
+        client.ping()
+    except (docker.errors.DockerException, OSError) as error:
+        raise UserError("No Docker engine answers: start Docker, or set DOCKER_HOST.") from error
+    return client
+
+
+def _unprivileged(user_or_group_id: int) -> int:
+    """Return the id of `nobody` in place of root's, and any other id as it is."""
+    return _NOBODY_ID if user_or_group_id == 0 else user_or_group_id
+
+
+def _mounts_for(policy: Policy, site_folders: list[str]) -> dict[str, str]:
+    """Return "ro" or "rw" for each path to mount. System folders and packages are left out: the image has its own."""
+    in_the_image = (*site_folders, *_SYSTEM_PREFIXES)
+    mounts = {}
+    for path in map(os.path.abspath, policy.readable):
+        if os.path.exists(path) and not path.startswith(in_the_image):
+            mounts[path] = "ro"
+    for path in map(os.path.abspath, policy.writable):
+        mounts[path] = "rw"
+    return mounts

@@ -17,15 +17,19 @@ from metaharness.sandbox import landlock
 from metaharness.sandbox.base import Policy, Sandbox
 
 PACKAGE = Path(__file__).resolve().parents[1]
-_SYSTEM = (
+
+# Every command may read these, since ordinary programs need them.
+_SYSTEM_PATHS = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys/devices/system/cpu", "/proc/cpuinfo", "/proc/meminfo"),
     *("/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/passwd", "/etc/group", "/etc/nsswitch.conf"),
     *("/dev/zero", "/dev/random", "/dev/urandom", "/etc/bash.bashrc"),
 )
+# No command may read these. They hold the starter data, the graders and the reference harnesses.
+_HIDDEN_PACKAGE_FOLDERS = (PACKAGE / "tasks", PACKAGE / "grading")
 
 
 class Unconfined(Sandbox):
-    """`sandbox=none`: a clean environment and the supervisor's limits, with all of the user's rights."""
+    """`sandbox=none`. A command gets a clean environment and the supervisor's limits, but keeps the user's rights."""
 
     name = "none"
     confines = False
@@ -38,12 +42,13 @@ class Unconfined(Sandbox):
 
 
 class Landlock(Sandbox):
-    """Landlock for files, ports and signals, and seccomp for what Landlock leaves open."""
+    """`sandbox=landlock`. Landlock restricts files, ports and signals, and seccomp denies what Landlock leaves open."""
 
     name = "landlock"
     confines = True
 
     def __init__(self) -> None:
+        """Raise UserError if this machine lacks Landlock or libseccomp."""
         try:
             importlib.import_module("pyseccomp")  # This fails off Linux, and without libseccomp.
             self.abi = landlock.abi()
@@ -60,43 +65,59 @@ class Landlock(Sandbox):
             )
 
     def command(self, argv: Sequence[str], policy: Policy) -> list[str]:
-        return supervised_command(argv, policy, self.abi)
+        return supervised_command(argv, policy, abi=self.abi)
 
 
 def best_available() -> Sandbox:
-    """`sandbox=auto`. The caller decides what may run when the result does not confine."""
+    """Return `Landlock` where it works, and `Unconfined` elsewhere. This is `sandbox=auto`.
+
+    The caller decides what may run when the result does not confine.
+    """
     try:
         return Landlock()
     except UserError:
         return Unconfined()
 
 
-def _python_folders() -> list[str]:
-    prefixes = {sys.prefix, sys.base_prefix}
-    parts = [f"{prefix}/{part}" for prefix in prefixes for part in ("bin", "lib", "lib64", "pyvenv.cfg")]
-    return [*parts, sysconfig.get_path("stdlib"), *_site_folders(), str(PACKAGE)]
-
-
-def _site_folders() -> list[str]:
-    return [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
-
-
 def write_commands(folder: Path) -> None:
-    """This Python, and `metaharness`, for a shell that has neither on its path."""
+    """Create `folder` with scripts that run this Python and `metaharness`, for a shell that has neither on its path."""
     folder.mkdir(parents=True)
-    for name, arguments in {"python": "", "python3": "", "metaharness": "-m metaharness"}.items():
-        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} {arguments} "$@"\n')
-        (folder / name).chmod(0o755)
+    arguments_by_name = {"python": "", "python3": "", "metaharness": "-m metaharness"}
+    for name, arguments in arguments_by_name.items():
+        script = folder / name
+        script.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} {arguments} "$@"\n')
+        script.chmod(0o755)
 
 
 def supervised_command(argv: Sequence[str], policy: Policy, abi: int | None) -> list[str]:
-    """With no `abi`, the kernel confines nothing."""
-    cell = Path(tempfile.mkdtemp(prefix="metaharness-"))
-    scratch, tools = cell / "scratch", cell / "tools"
+    """Prepare a temporary folder for one run of `argv`, and return the command line that starts its supervisor.
+
+    `abi` is the version of Landlock to use. With 0 only seccomp is used, and with None the kernel confines nothing.
+    """
+    folder = Path(tempfile.mkdtemp(prefix="metaharness-"))
+    scratch = folder / "scratch"
     scratch.mkdir()
+    tools = folder / "tools"
     write_commands(tools / "bin")
-    # A checkout holds `.env` and runs, so it cannot be on the path. This link stands in for it.
+    # A checkout holds `.env` and runs, so it cannot be on Python's path. This link stands in for it.
     (tools / "metaharness").symlink_to(PACKAGE)
+
+    launch = asdict(policy) | {
+        "abi": abi,
+        "parent": os.getpid(),
+        "cwd": policy.cwd or scratch,
+        "env": _base_environment(scratch=scratch, tools=tools) | dict(policy.env),
+        "system": [*_SYSTEM_PATHS, *_python_paths()],
+        "hidden": [*_HIDDEN_PACKAGE_FOLDERS, *policy.hidden],
+        "readable": [tools, *policy.readable],
+        "writable": [scratch, "/dev/null", *policy.writable],
+    }
+    (folder / "launch.json").write_text(json.dumps(launch, default=os.path.abspath))
+    return [sys.executable, "-P", "-m", "metaharness.sandbox.supervisor", str(folder), *argv]
+
+
+def _base_environment(*, scratch: Path, tools: Path) -> dict[str, str]:
+    """Return the variables that every command gets. Of the host's own, only LD_LIBRARY_PATH is passed on."""
     env = {
         "PATH": f"{tools}/bin:/usr/local/bin:/usr/bin:/bin",
         "HOME": str(scratch),
@@ -105,23 +126,22 @@ def supervised_command(argv: Sequence[str], policy: Policy, abi: int | None) -> 
         "PYTHONPATH": str(tools),
         "PYTHONUSERBASE": site.getuserbase() if site.ENABLE_USER_SITE else str(scratch),
         "PYTHONUTF8": "1",
-        "JOBLIB_MULTIPROCESSING": "0",  # Or scikit-learn warns that it has no shared memory.
+        "JOBLIB_MULTIPROCESSING": "0",  # Without this, scikit-learn warns that it has no shared memory.
         "PYTHONDONTWRITEBYTECODE": "1",
-        **{name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
     }
-    orders = asdict(policy) | {
-        "abi": abi,
-        "parent": os.getpid(),
-        "cwd": policy.cwd or scratch,
-        "env": env | dict(policy.env),
-        "system": [*_SYSTEM, *_python_folders()],
-        "hidden": [
-            PACKAGE / "tasks",
-            PACKAGE / "grading",
-            *policy.hidden,
-        ],  # Starter data, graders and reference harnesses.
-        "readable": [tools, *policy.readable],
-        "writable": [scratch, "/dev/null", *policy.writable],
-    }
-    (cell / "orders.json").write_text(json.dumps(orders, default=os.path.abspath))
-    return [sys.executable, "-P", "-m", "metaharness.sandbox.supervisor", str(cell), *argv]
+    if "LD_LIBRARY_PATH" in os.environ:
+        env["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
+    return env
+
+
+def _python_paths() -> list[str]:
+    """Return the paths that a command must read to run this Python, with its packages and with this one."""
+    paths = []
+    for prefix in {sys.prefix, sys.base_prefix}:  # They differ in a virtual environment.
+        paths += [f"{prefix}/{name}" for name in ("bin", "lib", "lib64", "pyvenv.cfg")]
+    paths.append(sysconfig.get_path("stdlib"))
+    paths += site.getsitepackages()
+    if site.ENABLE_USER_SITE:
+        paths.append(site.getusersitepackages())
+    paths.append(str(PACKAGE))
+    return paths

@@ -1,8 +1,9 @@
 """Runs one command, from outside its confinement, and clears up after it even if the host is killed.
 
-    python -m metaharness.sandbox.supervisor CELL COMMAND...
+    python -m metaharness.sandbox.supervisor FOLDER COMMAND...
 
-CELL is a temporary folder that holds `orders.json`.
+FOLDER is a temporary folder, which is removed at the end. In it, `local.supervised_command` has written `launch.json`:
+the command's policy, the version of Landlock, and the id of the host process.
 """
 
 import ctypes
@@ -21,99 +22,162 @@ from typing import Any, NoReturn
 import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
-_TICK = 0.2
+_MEGABYTE = 1 << 20
+_MAX_OPEN_FILES = 16384
+_PIPE_BYTES = 1 << 16
+
+_POLL_SECONDS = 0.2
 _RECOUNT_SECONDS = 2
+_GRACE_SECONDS = 0.3  # After SIGTERM, the command has this long to print where it was.
+
+# The exit codes are those that a shell would give.
+_EXIT_CANNOT_START = 127
+_EXIT_BY_SIGNAL = 128  # The signal's number is added to it.
 
 
-def main(cell: Path, argv: list[str]) -> int:
-    stops: list[int] = []
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda number, _: stops.append(number))
-    with suppress(PermissionError):  # Already a leader.
+def main(folder: Path, argv: list[str]) -> int:
+    """Run `argv` in a child, and return its exit code. No descendant is left afterwards, and `folder` is gone."""
+    stop_signals: list[int] = []
+    for signal_number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(signal_number, lambda received, _frame: stop_signals.append(received))
+    with suppress(PermissionError):  # This process already leads a process group.
         os.setsid()
-    if sys.platform == "linux":  # Orphans become our children, so a daemon cannot slip away.
+    if sys.platform == "linux":  # Orphans become this process's children, so a daemon cannot slip away.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
-        orders = json.loads((cell / "orders.json").read_text())
-        child = os.fork() or _become(argv, orders)
-        return _watch(child, orders, stops)
+        launch = json.loads((folder / "launch.json").read_text())
+        child_pid = os.fork()
+        if child_pid == 0:
+            _confine_and_exec(argv, launch)
+        return _supervise(child_pid, launch, stop_signals)
     finally:
         _kill_descendants()
-        shutil.rmtree(cell, ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
-def _become(argv: list[str], orders: dict[str, Any]) -> NoReturn:
+def _confine_and_exec(argv: list[str], launch: dict[str, Any]) -> NoReturn:
+    """Put the limits and the confinement on this process, which is the child, and replace it with the command."""
     try:
         os.setsid()
-        os.chdir(orders["cwd"])
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        _limit(resource.RLIMIT_CORE, 0)
-        _limit(resource.RLIMIT_FSIZE, orders["file_mb"] << 20)
-        _limit(resource.RLIMIT_NOFILE, 16384)
-        if orders["abi"] is not None:
-            from metaharness.sandbox import kernel
+        os.chdir(launch["cwd"])
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that.
+        _set_limit(resource.RLIMIT_CORE, 0)
+        _set_limit(resource.RLIMIT_FSIZE, launch["file_mb"] * _MEGABYTE)
+        _set_limit(resource.RLIMIT_NOFILE, _MAX_OPEN_FILES)
+        if launch["abi"] is not None:
+            from metaharness.sandbox import kernel  # It needs libseccomp, which `sandbox=none` does without.
 
             kernel.confine(
-                **{name: orders[name] for name in ("abi", "system", "hidden", "readable", "writable", "port")}
+                abi=launch["abi"],
+                system=launch["system"],
+                hidden=launch["hidden"],
+                readable=launch["readable"],
+                writable=launch["writable"],
+                port=launch["port"],
             )
-        if orders["memory_mb"] and sys.platform == "linux":
-            _limit(resource.RLIMIT_AS, orders["memory_mb"] << 20)
-        os.execvpe(argv[0], argv, orders["env"])
+        if launch["memory_mb"] and sys.platform == "linux":
+            _set_limit(resource.RLIMIT_AS, launch["memory_mb"] * _MEGABYTE)
+        os.execvpe(argv[0], argv, launch["env"])
     except Exception as error:
         print(f"cannot start {argv[0]}: {error}", file=sys.stderr, flush=True)
     finally:
-        os._exit(127)
+        os._exit(_EXIT_CANNOT_START)  # The child must never return into the supervisor's code.
 
 
-def _limit(kind: int, value: int) -> None:
-    ceiling = resource.getrlimit(kind)[1]
-    value = value if ceiling == resource.RLIM_INFINITY else min(value, ceiling)
+def _set_limit(kind: int, value: int) -> None:
+    """Set both the soft and the hard limit of a resource to `value`, or to the present hard limit if that is lower."""
+    _, hard_limit = resource.getrlimit(kind)
+    if hard_limit != resource.RLIM_INFINITY:
+        value = min(value, hard_limit)
     resource.setrlimit(kind, (value, value))
 
 
-def _watch(child: int, orders: dict[str, Any], stops: list[int]) -> int:
-    woken, waker = os.pipe()
-    os.set_blocking(waker, False)
-    signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
-    signal.signal(signal.SIGCHLD, lambda *_: None)  # Only a signal with a handler wakes us.
-    counted = _moment()
+def _supervise(child_pid: int, launch: dict[str, Any], stop_signals: list[int]) -> int:
+    """Return an exit code once the child ends or has too many processes, a stop signal comes, or the host dies."""
+    wakeup_pipe = _open_wakeup_pipe()
+    last_stamp = _recount_stamp()
     while True:
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            if ended[0] == child:
-                code = os.waitstatus_to_exitcode(ended[1])
-                return code if code >= 0 else 128 - code
-        if stops or os.getppid() != orders["parent"]:
-            break
-        # RLIMIT_NPROC counts all of a user's processes and does not bind root, so we count.
-        if (now := _moment()) != counted and len(psutil.Process().children(recursive=True)) > orders["processes"]:
-            print(f"stopped: over the cap of {orders['processes']} processes", file=sys.stderr, flush=True)
-            return 128 + signal.SIGKILL
-        counted = now
-        if select.select([woken], [], [], _TICK)[0]:
-            os.read(woken, 1 << 16)
-    with suppress(psutil.Error):  # A moment in which to say where it was.
-        os.kill(child, signal.SIGTERM)
-        psutil.Process(child).wait(0.3)
-    return 128 + signal.SIGTERM
+        exit_code = _reap_until(child_pid)
+        if exit_code is not None:
+            return exit_code
+
+        host_died = os.getppid() != launch["parent"]
+        if stop_signals or host_died:
+            with suppress(psutil.Error):
+                os.kill(child_pid, signal.SIGTERM)
+                psutil.Process(child_pid).wait(_GRACE_SECONDS)
+            return _EXIT_BY_SIGNAL + signal.SIGTERM
+
+        # RLIMIT_NPROC counts all of a user's processes and does not apply to root, so they are counted here instead.
+        stamp = _recount_stamp()
+        if stamp != last_stamp and len(_descendants()) > launch["processes"]:
+            print(f"stopped: over the cap of {launch['processes']} processes", file=sys.stderr, flush=True)
+            return _EXIT_BY_SIGNAL + signal.SIGKILL
+        last_stamp = stamp
+
+        ready, _, _ = select.select([wakeup_pipe], [], [], _POLL_SECONDS)
+        if ready:
+            os.read(wakeup_pipe, _PIPE_BYTES)
 
 
-def _moment() -> tuple[float, str]:
-    """A count reads all of /proc, so it waits until this changes: at a new process anywhere, or after a while."""
-    with suppress(OSError):
-        return time.monotonic() // _RECOUNT_SECONDS, Path("/proc/loadavg").read_text().split()[-1]
-    return time.monotonic() // _TICK, ""
+def _open_wakeup_pipe() -> int:
+    """Return the end of a pipe that becomes readable when a stop signal comes or a child ends."""
+    read_end, write_end = os.pipe()
+    os.set_blocking(write_end, False)
+    signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)  # Only a signal that has a handler is written to the pipe.
+    return read_end
+
+
+def _reap_until(child_pid: int) -> int | None:
+    """Reap the children that have ended, orphans included. Return the exit code of `child_pid` if it is among them."""
+    while True:
+        pid, status = os.waitpid(-1, os.WNOHANG)
+        if pid == 0:
+            return None
+        if pid == child_pid:
+            exit_code = os.waitstatus_to_exitcode(status)
+            if exit_code < 0:  # A signal ended it, and this is the negative of that signal's number.
+                return _EXIT_BY_SIGNAL + abs(exit_code)
+            return exit_code
+
+
+def _recount_stamp() -> tuple[float, str]:
+    """Return a value that changes when a process starts anywhere on the machine, and after a while in any case.
+
+    Counting the descendants reads all of /proc, so it is done only when this value has changed.
+    """
+    try:
+        period = time.monotonic() // _RECOUNT_SECONDS
+        newest_pid = Path("/proc/loadavg").read_text().split()[-1]
+    except OSError:  # Without /proc, they are counted at every poll.
+        return time.monotonic() // _POLL_SECONDS, ""
+    return period, newest_pid
+
+
+def _descendants() -> list[psutil.Process]:
+    return psutil.Process().children(recursive=True)
 
 
 def _kill_descendants() -> None:
-    while left := psutil.Process().children(recursive=True):
-        for process in left:
+    """Kill and reap this process's descendants, again and again until there are none."""
+    while processes := _descendants():
+        for process in processes:
             with suppress(OSError, psutil.Error):
-                if (group := os.getpgid(process.pid)) != os.getpgrp():
-                    os.killpg(group, signal.SIGKILL)  # At one stroke, which a fork bomb cannot outrun.
+                group = os.getpgid(process.pid)
+                if group != os.getpgrp():
+                    os.killpg(group, signal.SIGKILL)  # A whole group dies at once, which a fork bomb cannot outrun.
                 process.kill()
-        with suppress(ChildProcessError):
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
+        _reap_all()
+
+
+def _reap_all() -> None:
+    """Reap every child that has ended, without waiting for the others."""
+    with suppress(ChildProcessError):  # There are no children at all.
+        while True:
+            pid, _ = os.waitpid(-1, os.WNOHANG)
+            if pid == 0:
+                return
 
 
 if __name__ == "__main__":
