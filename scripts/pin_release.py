@@ -1,4 +1,4 @@
-"""Makes the run folders and exports by which later versions are held to this one.
+"""Archives runs and exports of this version, so that tests can check that later versions still open them.
 
     python scripts/pin_release.py tests/releases/COMMIT [PROJECT ...]
 
@@ -17,24 +17,27 @@ from contextlib import chdir, closing
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "tests" / "terminal")]
+# The scripted model and the helpers come from the tests, which are not a package.
+sys.path = [str(ROOT / "tests"), str(ROOT / "tests" / "terminal"), *sys.path]
 from operators import operator  # noqa: E402
 from scripted import Server  # noqa: E402
 from support import DOCKER, DOWNLOADS, harness, tickets  # noqa: E402
 
 
-def metaharness(*words: str) -> None:
+def metaharness(*arguments: str) -> None:
+    """Run the command in the current project, with a clean environment and a home folder next to the project."""
     home = Path("..", "home").resolve()
     env = {"PATH": os.defpath, **DOWNLOADS, **DOCKER, "HOME": str(home)}
-    subprocess.run([sys.executable, "-m", "metaharness", *words], env=env, check=True)
+    subprocess.run([sys.executable, "-m", "metaharness", *arguments], env=env, check=True)
 
 
 def scripted_model(server: Server) -> list[str]:
+    """Return the settings that make the scripted server the frozen model."""
     return ["model=openai", "model.name=scripted", f"model.base_url={server.url}/v1"]
 
 
 def classification(server: Server) -> None:
-    """Searched under the default folder name, and tested."""
+    """Make a run that was searched under the default folder name, and then tested."""
     tickets("tickets", train=8, search=4, test=4)
     data = ["data=file", "data.path=tickets", "seeds=[zero_shot,few_shot_2,ace,nearest_neighbour]"]
     metaharness("search", *data, *scripted_model(server), "budget.iterations=1")
@@ -43,7 +46,7 @@ def classification(server: Server) -> None:
 
 
 def math(server: Server) -> None:
-    """Stopped at a cap, with a seed half evaluated."""
+    """Make a run that stopped at its cap on tokens, with a seed half evaluated."""
     sizes = ["data.sample={search:4,test:4}", "model.max_tokens=20", "model.concurrency=1", "budget.iterations=1"]
     settings = ["task=math", "seeds=[bm25_1]", *scripted_model(server), *sizes]
     metaharness("search", "run=run", *settings, "budget.iterations=0")
@@ -52,7 +55,7 @@ def math(server: Server) -> None:
 
 
 def custom(server: Server) -> None:
-    """Waiting for `tell`, with a candidate in the outbox."""
+    """Make a run that is waiting for `tell`, with a candidate in the outbox."""
     metaharness("init", ".")
     settings = ["task=custom", "seeds=[seed.py]", "data.sample={search:3,test:3}", *scripted_model(server)]
     metaharness("ask", "run=run", "to=asked", *settings)
@@ -61,7 +64,7 @@ def custom(server: Server) -> None:
 
 
 def terminal(server: Server) -> None:
-    """Searched on one task, and not yet tested."""
+    """Make a run that was searched on one terminal task, and is not yet tested."""
     server.script = operator
     settings = ["task=terminal", "data.names=[greeting,make-folders]", "seeds=[minimal]", "budget.iterations=0"]
     metaharness("search", "run=run", *settings, *scripted_model(server))
@@ -69,38 +72,47 @@ def terminal(server: Server) -> None:
 
 
 def local(server: Server) -> None:
-    """With the default model, which the command does not name."""
+    """Make a run with the default model, which the command does not name."""
     metaharness("search", "run=run", "seeds=[few_shot_2]", "data.sample={search:2,test:2}", "budget.iterations=0")
     metaharness("test")
     metaharness("export", "to=export")
 
 
-def replace_places(project: Path, server: Server) -> None:
-    """Put marks for the three things that differ between machines. The tests fill them in again."""
-    marks = {str(project): "@PROJECT@", server.url: "@SERVER@", sys.executable: "@PYTHON@"}
+PROJECTS = {"classification": classification, "math": math, "custom": custom, "terminal": terminal, "local": local}
+
+
+def insert_placeholders(project: Path, server: Server) -> None:
+    """Put placeholders in for the three values that differ between machines. The tests fill them in again."""
+    placeholders = {str(project): "@PROJECT@", server.url: "@SERVER@", sys.executable: "@PYTHON@"}
     for file in project.rglob("*"):
         if file.is_file() and file.suffix != ".sqlite":
             content = file.read_bytes()
-            for place, mark in marks.items():
-                content = content.replace(place.encode(), mark.encode())
+            for value, placeholder in placeholders.items():
+                content = content.replace(value.encode(), placeholder.encode())
             file.write_bytes(content)
 
 
 def pin(name: str, archive: Path) -> None:
+    """Make one project in a temporary folder, and write it to `archive` with the requests that the model got."""
     with tempfile.TemporaryDirectory() as scratch, closing(Server()) as server:
         project = Path(scratch, "project").resolve()
         project.mkdir()
+        make_project = PROJECTS[name]
         with chdir(project):
-            PROJECTS[name](server)
+            make_project(server)
         (project / "paid.json").write_text(json.dumps(server.requests))
         shutil.rmtree(project / "__pycache__", ignore_errors=True)
-        replace_places(project, server)
-        with tarfile.open(archive, "w:xz") as files:
-            files.add(project, ".")
+        insert_placeholders(project, server)
+        with tarfile.open(archive, "w:xz") as tar:
+            tar.add(project, arcname=".")
 
 
-PROJECTS = {make.__name__: make for make in (classification, math, custom, terminal, local)}
+def main() -> None:
+    destination = Path(sys.argv[1]).absolute()
+    names = sys.argv[2:] or list(PROJECTS)
+    for name in names:
+        pin(name, destination / f"{name}.tar.xz")
+
 
 if __name__ == "__main__":
-    for name in sys.argv[2:] or PROJECTS:
-        pin(name, Path(sys.argv[1], f"{name}.tar.xz").absolute())
+    main()
