@@ -11,7 +11,7 @@ from typing import Any
 from metaharness.config.experiment import Experiment
 from metaharness.errors import UserError
 from metaharness.export.learning import Recording
-from metaharness.report.history import percent
+from metaharness.report.words import percent
 from metaharness.runs.folder import check_free
 from metaharness.runs.history import History
 from metaharness.runs.records import Candidate

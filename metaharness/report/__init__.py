@@ -1,1 +1,1 @@
-"""What people read: progress, tables and verdicts."""
+"""What people read: progress, tables, verdicts and the HTML report."""

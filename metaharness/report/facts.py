@@ -1,148 +1,104 @@
-"""What a report says of a run, read without its lock."""
+"""Gathers what a report shows of a run. It takes no lock, so the search may be going on."""
 
-import json
-from collections.abc import Callable, Iterator
+from collections import defaultdict
 from contextlib import closing
-from itertools import accumulate
 from typing import Any
 
 from metaharness.models.ledger import Cost, Ledger
-from metaharness.report import plots
-from metaharness.report.endings import spending
-from metaharness.report.history import percent, remarks
-from metaharness.report.sheet import Sheet
-from metaharness.report.terminal import one_line
-from metaharness.report.verdict import sentences
-from metaharness.runs.experience import read_outcomes
+from metaharness.report import plots, verdict
+from metaharness.report.history import remarks
+from metaharness.report.result_table import ResultTable
+from metaharness.report.transcripts import steps_of_turn
+from metaharness.report.words import percent, spending
 from metaharness.runs.history import History
 from metaharness.runs.records import Candidate, example_scores, ranked
 from metaharness.runs.trace import read_trace
 
 
-def verdict(run: History) -> list[str]:
-    if report := run.test_report():
-        outdated = run.tests and run.tests[-1]["evaluated"] < len(run.usd_after)
-        return sentences(report) + ["The search has gone on since this test."] * bool(outdated)
-    best = [
-        f"The best on the search set is {each.name}, at {percent(each.result.score)}."
-        for each in run.frontier[:1]
-        if each.result
-    ]
-    return [
-        "No verdict yet.",
-        *best,
-        "A search score flatters: `metaharness test` judges on examples that it never saw.",
-    ]
-
-
-def spend(run: History) -> str:
-    phases: dict[str, Cost] = {}
-    with closing(Ledger(run.private / "calls.sqlite")) as ledger:
-        for payer, cost in ledger.spent().items():
-            phase, role, *_ = payer.split("/")
-            name = role if phase == "search" else phase
-            phases[name] = phases.get(name, Cost()) + cost
-    return spending(phases, run.priced)
-
-
-def sheet(run: History) -> Sheet:
-    tested = {each["id"]: each["score"] for each in (run.test_report() or {"candidates": []})["candidates"]}
-    best, rows = {each.id for each in run.frontier}, []
-    for each in ranked(run.candidates.values()):
-        flat = each.to_json()
-        row = {name: flat[name] for name in ("id", "name", "iteration", "status", "score", "context_tokens")}
-        row |= {"test_score": tested.get(each.id), "frontier": each.id in best}
-        rows.append(row | {"notes": remarks(each), "hypothesis": each.hypothesis})
-    return Sheet(rows, shares=("score", "test_score"))
-
-
-def figure(run: History) -> str:
-    order = [run.candidates[id] for id in sorted(run.usd_after)]
-    best = [*accumulate((each.result.score if each.result and each.can_win else 0 for each in order), max)]
-    dollars = [*accumulate((run.usd_after[each.id] for each in order), max)]
-
-    def progress(along: list[Any], name: str) -> Callable[[Any], None]:
-        def draw(axes: Any) -> None:
-            axes.step(along, best, "C0", where="post", label="best so far")
-            _points(axes, order, along)
-            axes.set(xlabel=name, ylabel="search score")
-            axes.xaxis.get_major_locator().set_params(integer=name == "evaluations", nbins=6)
-
-        return draw
-
-    def trade_off(axes: Any) -> None:
-        edge = [each.result for each in reversed(run.frontier) if each.result]
-        axes.step(
-            [each.context_tokens for each in edge], [each.score for each in edge], "C0", where="post", label="frontier"
-        )
-        _points(axes, order, [each.result and each.result.context_tokens for each in order])
-        axes.set(xlabel="context tokens for each example", ylabel="search score")
-        axes.legend(fontsize="small")
-
-    paid = [progress(dollars, "dollars")] if any(dollars) else []
-    return plots.svg(progress([*range(1, len(order) + 1)], "evaluations"), *paid, trade_off)
-
-
-def _points(axes: Any, candidates: list[Candidate], along: list[Any]) -> None:
-    """A partial candidate has no score, and so no point."""
-    for kind, style in {"proposed": "C0.", "seed": "C1s", "control": "C7x"}.items():
-        points = [
-            (place, each.result.score)
-            for each, place in zip(candidates, along, strict=True)
-            if each.result and kind == ("control" if each.control else "proposed" if each.iteration else "seed")
-        ]
-        if points:
-            axes.plot(*zip(*points, strict=True), style, label=kind)
-
-
-def everything(run: History) -> dict[str, Any]:
-    """For the page. Its traces come apart."""
+def for_page(run: History) -> dict[str, Any]:
+    """Return the JSON that page.js shows. Traces are not in it, since the page loads them only on demand."""
     candidates = []
-    for row in sheet(run).rows:
+    for row in candidates_table(run).rows:
         candidate = run.candidates[row["id"]]
-        scores = example_scores(read_outcomes(run.experience.folder(candidate)))
-        flat = {f"{dataset}/{example}": score for dataset, each in scores.items() for example, score in each.items()}
-        candidates.append({**row, "reason": candidate.reason, "source": run.sources[candidate.id], "scores": flat})
+        details = {"reason": candidate.reason, "source": run.files[candidate.id].source}
+        candidates.append({**row, **details, "scores": _scores_by_example(run, candidate)})
     iterations = [
-        {"number": number, **{name: account[name] for name in ("proposer", "problem", "candidates")}}
-        | {"said": list(_reasoning(run, number))}
-        for number, account in run.iterations.items()
+        {
+            "number": number,
+            "proposer": iteration.turn.proposer,
+            "problem": iteration.turn.problem,
+            "candidates": iteration.candidate_ids,
+            "steps": list(steps_of_turn(run.iteration_folder(number))),
+        }
+        for number, iteration in run.iterations.items()
     ]
-    facts = {"name": run.path.resolve().name, "verdict": verdict(run), "spend": spend(run), "figure": figure(run)}
-    return facts | {"candidates": candidates, "iterations": iterations}
+    return {
+        "name": run.path.resolve().name,
+        "verdict": _verdict_so_far(run),
+        "spend": _describe_spending(run),
+        "figure": plots.search_figure(run),
+        "candidates": candidates,
+        "iterations": iterations,
+    }
+
+
+def candidates_table(run: History) -> ResultTable:
+    report = run.test_report()
+    test_scores = {tested["id"]: tested["score"] for tested in report["candidates"]} if report else {}
+    frontier_ids = {member.id for member in run.frontier}
+    rows = [
+        {
+            "id": candidate.id,
+            "name": candidate.name,
+            "iteration": candidate.iteration,
+            "status": candidate.status,
+            "score": candidate.result.score if candidate.result else None,
+            "context_tokens": candidate.result.context_tokens if candidate.result else None,
+            "test_score": test_scores.get(candidate.id),
+            "frontier": candidate.id in frontier_ids,
+            "notes": remarks(candidate),
+            "hypothesis": candidate.hypothesis,
+        }
+        for candidate in ranked(run.candidates.values())
+    ]
+    return ResultTable(rows, percent_columns=("score", "test_score"))
 
 
 def traces(run: History, candidate: Candidate) -> dict[str, list[dict[str, Any]]]:
-    """By data set and name, learning included."""
+    """Return the events of each of a candidate's traces, by DATASET/NAME. The trace of its learning is among them."""
     files = sorted((run.experience.folder(candidate) / "traces").glob("*/*.jsonl"))
-    return {f"{file.parent.name}/{file.stem}": list(read_trace(file)) for file in files if ".part0" not in file.name}
+    first_files = [file for file in files if ".part0" not in file.name]
+    return {f"{file.parent.name}/{file.stem}": list(read_trace(file)) for file in first_files}
 
 
-def _reasoning(run: History, number: int) -> Iterator[tuple[str, str]]:
-    """What the proposer thought, said and did, without what its tools showed it."""
-    folder = run.iteration_folder(number)
-    for event in read_trace(folder / "transcript.jsonl"):
-        match event:
-            case {"event": "assistant", "content": list(blocks)}:
-                for block in blocks:
-                    yield from (
-                        (kind, block[key])
-                        for kind, key in (("thought", "thinking"), ("said", "text"))
-                        if block.get(key)
-                    )
-                    yield from [(block["name"], _brief(block["input"]))] if "input" in block else []
-            case {"event": "reply", "text": text, "reasoning": reasoning, "tool_calls": calls}:
-                yield from ((kind, words) for kind, words in (("thought", reasoning), ("said", text)) if words)
-                yield from (("did", _brief(call.get("function"))) for call in calls)
-            case {"event": "codex", "told": {"type": "item.completed", "item": dict(item)}}:
-                yield str(item.get("type")), str(item.get("text") or _brief(item.get("command") or item))
-            case {"event": "tuned", "harness": harness, "values": values}:
-                yield "tuned", f"{harness}: {_brief(values)}"
-            case {"event": "output" | "repair" as kind, "text": text}:
-                yield kind, text[:4000]
-    if (folder / "notes.md").exists():
-        yield "notes", (folder / "notes.md").read_text("utf-8")
+def _scores_by_example(run: History, candidate: Candidate) -> dict[str, float]:
+    return {
+        f"{dataset}/{example}": score
+        for dataset, scores in example_scores(run.experience.outcomes(candidate)).items()
+        for example, score in scores.items()
+    }
 
 
-def _brief(value: Any) -> str:
-    return one_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 400)
+def _verdict_so_far(run: History) -> list[str]:
+    report = run.test_report()
+    if report:
+        lines = verdict.sentences(report)
+        if run.searched_since_test:
+            lines.append("The search has gone on since this test.")
+        return lines
+    lines = ["No verdict yet."]
+    if run.frontier:
+        best = run.frontier[0]
+        lines.append(f"The best on the search set is {best.name}, at {percent(best.search_result.score)}.")
+    lines.append("A search score flatters: `metaharness test` judges on examples that it never saw.")
+    return lines
+
+
+def _describe_spending(run: History) -> str:
+    """The search's spending is split by role, such as "proposer". Each later phase, such as "test", is one sum."""
+    costs: dict[str, Cost] = defaultdict(Cost)
+    with closing(Ledger(run.private / "calls.sqlite")) as ledger:
+        for payer, cost in ledger.spent().items():
+            phase, role, *_ = payer.split("/")
+            costs[role if phase == "search" else phase] += cost
+    return spending(costs, run.priced)

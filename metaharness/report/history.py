@@ -1,89 +1,129 @@
-"""Candidates, as the history commands show them."""
+"""Prints what the commands that read a run show: `top`, `frontier`, `show`, `diff`, `failures` and `reads`."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import median
 from typing import Any
 
-from metaharness.report.terminal import one_line, say, table
+from metaharness.plurals import counted
+from metaharness.report.terminal import left, print_lines, print_table, right
+from metaharness.report.words import one_line, percent
 from metaharness.runs.reads import KINDS
 from metaharness.runs.records import Candidate, Result
 
 
-def percent(score: float) -> str:
-    return f"{100 * score:.1f}%"
-
-
 def remarks(candidate: Candidate) -> str:
-    result, flags = candidate.result, [f"flagged: {flag}" for flag in candidate.flags]
+    """Return what a reader of a candidate's score should know too, or why it has none."""
+    flags = [f"flagged: {flag}" for flag in candidate.flags]
+    result = candidate.result
     if result is None:
-        reason = candidate.reason.strip().rpartition("\n")[2]
-        return ", ".join([one_line(f"{candidate.status}: {reason}".rstrip(": "), 120), *flags])
-    solved = result.examples * result.trials - result.failed
-    said = {
-        "seed": candidate.iteration == 0 < candidate.id,
-        "control: calls no model": result.control,
-        f"only {result.calls} model call(s)": not result.control and result.calls < solved,
-        f"{result.failed} failed": result.failed,
-        f"{result.timed_out} ran out of time": result.timed_out,
-        f"{result.truncated} replies cut off": result.truncated,
-    }
-    return ", ".join([*(remark for remark, holds in said.items() if holds), *flags])
+        reason = _last_line(candidate.reason.strip())
+        status = f"{candidate.status}: {reason}" if reason else candidate.status
+        return ", ".join([one_line(status, 120), *flags])
+
+    notes = []
+    if candidate.is_seed and candidate.id != 0:
+        notes.append("seed")
+    answers = result.examples * result.trials - result.failed
+    if result.control:
+        notes.append("control: calls no model")
+    elif result.calls < answers:
+        notes.append(f"only {result.calls} model call(s)")
+    if result.failed:
+        notes.append(f"{result.failed} failed")
+    if result.timed_out:
+        notes.append(f"{result.timed_out} ran out of time")
+    if result.truncated:
+        notes.append(f"{counted(result.truncated, 'reply', 'replies')} cut off")
+    return ", ".join([*notes, *flags])
 
 
 def summary(candidate: Candidate) -> str:
-    result = candidate.result
-    figures = f"{percent(result.score)} with {result.context_tokens:,.0f} context tokens" if result else ""
-    return "; ".join(filter(None, [figures, remarks(candidate)]))
+    """Return a candidate's score, its context and the remarks on it, in one line."""
+    parts = []
+    if candidate.result:
+        parts.append(f"{percent(candidate.result.score)} with {candidate.result.context_tokens:,.0f} context tokens")
+    if remarks(candidate):
+        parts.append(remarks(candidate))
+    return "; ".join(parts)
 
 
-def candidates_table(shown: Sequence[Candidate], everyone: Sequence[Candidate]) -> None:
-    """`extra` is context beyond zero-shot's, which is the paper's figure. `learning` is in tokens."""
-    zero = next((each.result for each in everyone if each.name == "zero_shot" and each.origin == "shipped"), None)
-    sets = next((list(each.result.scores) for each in shown if each.result and len(each.result.scores) > 1), [])
+def print_candidates(shown: Sequence[Candidate], all_candidates: Sequence[Candidate]) -> None:
+    """The column `extra` is the context beyond zero-shot's, which is the paper's figure. `learning` is in tokens."""
+    zero_shot = _zero_shot_result(all_candidates)
+    datasets = dataset_columns([candidate.result for candidate in shown if candidate.result])
+    figure_headings = right("score", *datasets, "context", "extra", "learning")
 
     def figures(result: Result | None) -> list[str]:
         if result is None:
-            return [""] * (4 + len(sets))
-        extra = f"{result.context_tokens - zero.context_tokens:+,.0f}" if zero and not result.control else ""
-        scores = [percent(score) for score in (result.score, *map(result.scores.__getitem__, sets))]
+            return ["" for _ in figure_headings]
+        extra = ""
+        if zero_shot and not result.control:
+            extra = f"{result.context_tokens - zero_shot.context_tokens:+,.0f}"
+        scores = [percent(result.score), *(percent(result.scores[dataset]) for dataset in datasets)]
         return [*scores, f"{result.context_tokens:,.0f}", extra, f"{result.learning_tokens:,}"]
 
-    table(
-        [">id", "name", ">score", *(f">{name}" for name in sets), ">context", ">extra", ">learning", "notes"],
-        ([each.id, each.name, *figures(each.result), remarks(each)] for each in shown),
+    print_table(
+        right("id") + left("name") + figure_headings + left("notes"),
+        [[candidate.id, candidate.name, *figures(candidate.result), remarks(candidate)] for candidate in shown],
     )
 
 
-def show(candidate: Candidate, code: str, folder: object) -> None:
-    say(
-        f"{candidate.label}: {summary(candidate)}",
-        f"From {candidate.origin}, iteration {candidate.iteration}. In {folder}",
-    )
-    say(*[candidate.reason] * bool(candidate.reason), "", code)
+def dataset_columns(results: Sequence[Result]) -> list[str]:
+    """Return the data sets that each get a column of scores. A single one needs none, since its score is the total."""
+    if results and len(results[0].scores) > 1:
+        return list(results[0].scores)
+    return []
 
 
-def diff(change: dict[str, Any]) -> None:
-    say(change["code"] or "The code is the same.", "", f"Of {change['compared']} examples that both were scored on:")
+def print_candidate(candidate: Candidate, code: str, folder: Path) -> None:
+    print_lines(f"{candidate.label}: {summary(candidate)}")
+    print_lines(f"From {candidate.origin}, iteration {candidate.iteration}. In {folder}")
+    if candidate.reason:
+        print_lines(candidate.reason)
+    print_lines("", code)
+
+
+def print_diff(change: dict[str, Any]) -> None:
+    print_lines(change["code"] or "The code is the same.")
+    print_lines("", f"Of {counted(change['compared'], 'example')} that both were scored on:")
     for kind in ("fixed", "broken"):
-        say(f"  {len(change[kind])} {kind}  {' '.join(change[kind])}".rstrip())
+        examples = change[kind]
+        print_lines(f"  {len(examples)} {kind}  {' '.join(examples)}".rstrip())
 
 
-def failures(misses: Sequence[dict[str, Any]]) -> None:
-    for miss in misses:
-        told = {name: miss[name] for name in ("input", "target", "answer") if miss[name] is not None}
-        told |= {"error": miss["error"].rpartition("\n")[2]} if miss["error"] else {}
-        say(
-            miss["trace"] or f"{miss['dataset']}/{miss['example']} (this view holds no traces)",
-            *(f"  {name + ':':8}{one_line(text, 300)}" for name, text in told.items()),
-        )
-    say(f"{len(misses)} missed.")
+def print_failures(failures: Sequence[dict[str, Any]]) -> None:
+    for failure in failures:
+        print_lines(failure["trace"] or f"{failure['dataset']}/{failure['example']} (this view holds no traces)")
+        details = {name: failure[name] for name in ("input", "target", "answer") if failure[name] is not None}
+        if failure["error"]:
+            details["error"] = _last_line(failure["error"])
+        for name, text in details.items():
+            print_lines(f"  {name + ':':8}{one_line(text, 300)}")
+    print_lines(f"{len(failures)} missed.")
 
 
-def reads(rows: Sequence[dict[str, Any]]) -> None:
+def print_reads(rows: Sequence[dict[str, Any]]) -> None:
     totals = [sum(row[kind] for kind in KINDS) for row in rows]
-    headings = [">iteration", "proposer", *(f">{kind}" for kind in KINDS), ">all"]
-    table(headings, ([*row.values(), total] for row, total in zip(rows, totals, strict=True)))
+    print_table(
+        right("iteration") + left("proposer") + right(*KINDS, "all"),
+        [[*row.values(), total] for row, total in zip(rows, totals, strict=True)],
+    )
     if not any(totals):
-        return say("No file is known to have been read. Only claude-code, codex and agent tell of theirs.")
-    shares = ", ".join(f"{sum(row[kind] for row in rows) / sum(totals):.0%} {kind}" for kind in KINDS)
-    return say("", f"A median of {median(filter(None, totals)):g} files an iteration: {shares}.")
+        print_lines("No file is known to have been read. Only claude-code, codex and agent report what they read.")
+        return
+    shares = [f"{sum(row[kind] for row in rows) / sum(totals):.0%} {kind}" for kind in KINDS]
+    typical = median(total for total in totals if total)
+    print_lines("", f"A median of {typical:g} files an iteration: {', '.join(shares)}.")
+
+
+def _zero_shot_result(candidates: Sequence[Candidate]) -> Result | None:
+    for candidate in candidates:
+        if candidate.name == "zero_shot" and candidate.origin == "shipped":
+            return candidate.result
+    return None
+
+
+def _last_line(text: str) -> str:
+    _, _, line = text.rpartition("\n")
+    return line

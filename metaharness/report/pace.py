@@ -1,22 +1,29 @@
-"""The time left, from how fast the work has gone so far."""
+"""Works out the time that is left from how fast the work has gone so far."""
 
 import time
 from collections.abc import Callable
 
-_LEAST_SECONDS = 20  # Before that, it is mostly warm-up.
+_WARM_UP_SECONDS = 20  # A pace that is measured over less says little.
 
 
 class Pace:
-    """Work is in any unit, as long as it stays the same. An activity's work is spread evenly over its examples."""
+    """Work is in any unit, as long as that stays the same. An activity's work is spread evenly over its examples."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._work_left = self._pause_seconds = 0.0
-        self._measured_work = self._measured_seconds = 0.0
+        self._work_left = 0.0  # That of the current activity is included.
+        self._pause_seconds = 0.0
+
+        # The sums over the activities that have ended.
+        self._past_work = 0.0
+        self._past_seconds = 0.0
+
+        # The current activity.
         self._work = 0.0
-        self._examples = self._done = 0
-        self._done_before: int | None = None  # The examples that were finished when the activity began.
-        self._began = clock()
+        self._examples = 0
+        self._examples_done = 0
+        self._examples_done_at_start: int | None = None  # In a resumed run, some are done from the start.
+        self._started_at = clock()
 
     def plan(self, work_left: float, pause_seconds: float) -> None:
         """`pause_seconds` is the time that will go on other things than examples, such as the proposer's turns."""
@@ -25,32 +32,34 @@ class Pace:
         self._pause_seconds = pause_seconds
 
     def start(self, examples: int, work: float) -> None:
-        self._measured_work, self._measured_seconds = self._measured()
+        """End the current activity, and begin one that has this many examples and this much work."""
+        self._past_work, self._past_seconds = self._work_and_seconds_so_far()
         self._work_left = max(0, self._work_left - self._work)
         self._examples = examples
         self._work = work if examples else 0
-        self._done = 0
-        self._done_before = None
-        self._began = self._clock()
+        self._examples_done = 0
+        self._examples_done_at_start = None
+        self._started_at = self._clock()
 
     def advance(self, examples_done: int) -> None:
-        if self._done_before is None:
-            self._done_before = examples_done
-        self._done = examples_done
+        if self._examples_done_at_start is None:
+            self._examples_done_at_start = examples_done
+        self._examples_done = examples_done
 
     def seconds_left(self) -> float | None:
-        work, seconds = self._measured()
-        if not work or (seconds < _LEAST_SECONDS and not self._measured_work):
+        """Return None while it is too early to say."""
+        work, seconds = self._work_and_seconds_so_far()
+        is_warming_up = seconds < _WARM_UP_SECONDS and not self._past_work
+        if not work or is_warming_up:
             return None
-        left = max(0, self._work_left - self._work_of(self._done))
-        return left * seconds / work + self._pause_seconds
+        work_left = max(0, self._work_left - self._work_of(self._examples_done))
+        return work_left * seconds / work + self._pause_seconds
 
-    def _measured(self) -> tuple[float, float]:
-        """The work done and the seconds that it took, with the activity under way."""
+    def _work_and_seconds_so_far(self) -> tuple[float, float]:
         if not self._work:
-            return self._measured_work, self._measured_seconds
-        done_now = self._done - (self._done_before or 0)
-        return self._measured_work + self._work_of(done_now), self._measured_seconds + self._clock() - self._began
+            return self._past_work, self._past_seconds
+        newly_done = self._examples_done - (self._examples_done_at_start or 0)
+        return self._past_work + self._work_of(newly_done), self._past_seconds + self._clock() - self._started_at
 
     def _work_of(self, examples: int) -> float:
         return self._work * examples / self._examples if self._examples else 0

@@ -1,169 +1,271 @@
 "use strict";
 // Text from users and models enters the page only as text nodes. The one piece of markup is our own figure.
+// Each view is a function that returns the nodes to show. The address's hash names the view and its arguments.
+
+const POLL_MILLISECONDS = 2000;
+const DIFF_CONTEXT_LINES = 3;
 
 let facts = JSON.parse(document.getElementById("facts").textContent);
-const live = facts === null;
-const unpacked = new Map();
+const isLive = facts === null; // A live page asks its server for the facts and the traces.
+const tracesByCandidate = new Map();
 
-function el(tag, properties, ...children) {
+// Building blocks
+
+/** Make an element. Children may be nested in arrays, and those that are null, undefined or false are left out. */
+function element(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
-  for (const child of children.flat(Infinity)) if (child !== null && child !== undefined && child !== false) node.append(child);
+  for (const child of children.flat(Infinity)) {
+    if (child !== null && child !== undefined && child !== false) node.append(child);
+  }
   return node;
 }
 
 const percent = (share) => (share === null ? "" : `${(100 * share).toFixed(1)}%`);
-const find = (id) => facts.candidates.find((each) => each.id === Number(id));
-const link = (text, ...route) => el("a", { href: `#${route.map(encodeURIComponent).join("/")}` }, text);
-const line = (text, className = "") => el("p", { className }, text);
-const turn = (who, text, kind = "") =>
-  el("div", { className: `turn ${kind}` }, el("b", {}, who), el("pre", {}, typeof text === "string" ? text : JSON.stringify(text, null, 1)));
+const findCandidate = (id) => facts.candidates.find((candidate) => candidate.id === Number(id));
+const link = (text, ...route) => element("a", { href: `#${route.map(encodeURIComponent).join("/")}` }, text);
+const paragraph = (text, className = "") => element("p", { className }, text);
+
+/** One entry of a conversation or a trace, under a title. */
+function entry(title, content, className = "") {
+  const text = typeof content === "string" ? content : JSON.stringify(content, null, 1);
+  return element("div", { className: `turn ${className}` }, element("b", {}, title), element("pre", {}, text));
+}
+
+function tableRow(cellTag, cells) {
+  return element("tr", {}, cells.map((cell) => element(cellTag, {}, cell)));
+}
+
+// The overview
+
+function candidateRow(candidate) {
+  return tableRow("td", [
+    candidate.id,
+    link(candidate.name, "candidate", candidate.id),
+    candidate.score === null ? candidate.status : percent(candidate.score),
+    percent(candidate.test_score),
+    candidate.context_tokens === null ? "" : Math.round(candidate.context_tokens).toLocaleString("en"),
+    [candidate.frontier && "frontier", candidate.notes].filter(Boolean).join(", "),
+  ]);
+}
 
 function overview() {
   const [verdict, ...reasons] = facts.verdict;
-  const row = (tag, cells) => el("tr", {}, cells.map((cell) => el(tag, {}, cell)));
-  const rows = facts.candidates.map((each) =>
-    row("td", [
-      each.id,
-      link(each.name, "candidate", each.id),
-      each.score === null ? each.status : percent(each.score),
-      percent(each.test_score),
-      each.context_tokens === null ? "" : Math.round(each.context_tokens).toLocaleString("en"),
-      [each.frontier && "frontier", each.notes].filter(Boolean).join(", "),
-    ]),
+  const headings = tableRow("th", ["id", "name", "search", "test", "context", "notes"]);
+  return [
+    element(
+      "div",
+      { className: "verdict" },
+      element("h1", {}, verdict),
+      reasons.map((reason) => paragraph(reason)),
+      paragraph(facts.spend, "quiet"),
+    ),
+    element("div", { innerHTML: facts.figure }),
+    element("h2", {}, "Candidates"),
+    element("table", {}, headings, facts.candidates.map(candidateRow)),
+    element("h2", {}, "The proposer's reasoning"),
+    facts.iterations.map(({ number, proposer }) => paragraph(link(`Iteration ${number}: ${proposer}`, "iteration", number))),
+  ];
+}
+
+// An iteration
+
+function iterationView(number) {
+  const { proposer, problem, steps, candidates } = facts.iterations.find((iteration) => iteration.number === Number(number));
+  const entries = steps.map(([kind, text]) => entry(kind, text, kind === "said" ? "assistant" : ""));
+  return [
+    element("h1", {}, `Iteration ${number}: ${proposer}`),
+    paragraph(problem, "bad"),
+    candidates.map(findCandidate).map((candidate) => paragraph(link(candidate.name, "candidate", candidate.id))),
+    entries.length ? entries : paragraph("It left no transcript."),
+  ];
+}
+
+// A candidate
+
+function linksToTraces(candidate, examples) {
+  const links = examples.map((example) =>
+    Object.assign(link(example, "trace", candidate.id, example), { className: candidate.scores[example] >= 1 ? "good" : "bad" }),
   );
-  return [
-    el("div", { className: "verdict" }, el("h1", {}, verdict), reasons.map((text) => line(text)), line(facts.spend, "quiet")),
-    el("div", { innerHTML: facts.figure }),
-    el("h2", {}, "Candidates"),
-    el("table", {}, row("th", ["id", "name", "search", "test", "context", "notes"]), rows),
-    el("h2", {}, "The proposer's reasoning"),
-    facts.iterations.map((each) => line(link(`Iteration ${each.number}: ${each.proposer}`, "iteration", each.number))),
-  ];
+  return element("div", { className: "examples" }, links);
 }
 
-function iteration(number) {
-  const { proposer, problem, said, candidates } = facts.iterations.find((each) => each.number === Number(number));
-  return [
-    el("h1", {}, `Iteration ${number}: ${proposer}`),
-    line(problem, "bad"),
-    candidates.map(find).map((each) => line(link(each.name, "candidate", each.id))),
-    said.length ? said.map(([kind, text]) => turn(kind, text, kind === "said" ? "assistant" : "")) : line("It left no transcript."),
-  ];
-}
-
-function candidate(id, against) {
-  const own = find(id);
-  const others = facts.candidates.filter((each) => each !== own);
-  const other = find(against) ?? others.find((each) => each.id < own.id) ?? others[0];
-  const chips = (examples) =>
-    el("div", { className: "examples" }, examples.map((name) =>
-      Object.assign(link(name, "trace", id, name), { className: own.scores[name] >= 1 ? "good" : "bad" })));
-  const changed = (sign) => Object.keys(own.scores).filter((name) => sign * (own.scores[name] - other.scores[name]) > 0);
-  const choice = el(
+function comparison(candidate, other, choices) {
+  const examples = Object.keys(candidate.scores);
+  const fixed = examples.filter((example) => candidate.scores[example] > other.scores[example]);
+  const broken = examples.filter((example) => candidate.scores[example] < other.scores[example]);
+  const chooser = element(
     "select",
-    { ariaLabel: "Compare with", onchange: (event) => (location.hash = `candidate/${id}/${event.target.value}`) },
-    others.map((each) => el("option", { value: each.id, selected: each === other }, `${each.id} ${each.name}`)),
+    { ariaLabel: "Compare with", onchange: (event) => (location.hash = `candidate/${candidate.id}/${event.target.value}`) },
+    choices.map((choice) => element("option", { value: choice.id, selected: choice === other }, `${choice.id} ${choice.name}`)),
   );
   return [
-    el("h1", {}, own.name),
-    line([own.status, percent(own.score), own.notes].filter(Boolean).join(" · "), "quiet"),
-    own.iteration > 0 && line(link(`From iteration ${own.iteration}`, "iteration", own.iteration)),
-    own.hypothesis && turn("hypothesis", own.hypothesis),
-    own.reason && turn("reason", own.reason, "error"),
-    other && [
-      el("h2", {}, "Against ", choice),
-      [["Fixed", 1], ["Broke", -1]].map(([verb, sign]) => [line(`${verb} ${changed(sign).length}`), chips(changed(sign))]),
-      el("pre", { className: "code" }, diff(other.source, own.source)),
-    ],
-    el("details", { open: !other }, el("summary", {}, "Code"), el("pre", { className: "code" }, own.source)),
-    el("h2", {}, "Traces"),
-    chips(Object.keys(own.scores)),
+    element("h2", {}, "Against ", chooser),
+    paragraph(`Fixed ${fixed.length}`),
+    linksToTraces(candidate, fixed),
+    paragraph(`Broke ${broken.length}`),
+    linksToTraces(candidate, broken),
+    element("pre", { className: "code" }, diff(other.source, candidate.source)),
   ];
+}
+
+function candidateView(id, otherId) {
+  const candidate = findCandidate(id);
+  const others = facts.candidates.filter((other) => other !== candidate);
+  const other = findCandidate(otherId) ?? others.find((earlier) => earlier.id < candidate.id) ?? others[0];
+  return [
+    element("h1", {}, candidate.name),
+    paragraph([candidate.status, percent(candidate.score), candidate.notes].filter(Boolean).join(" · "), "quiet"),
+    candidate.iteration > 0 && paragraph(link(`From iteration ${candidate.iteration}`, "iteration", candidate.iteration)),
+    candidate.hypothesis && entry("hypothesis", candidate.hypothesis),
+    candidate.reason && entry("reason", candidate.reason, "error"),
+    other && comparison(candidate, other, others),
+    element("details", { open: !other }, element("summary", {}, "Code"), element("pre", { className: "code" }, candidate.source)),
+    element("h2", {}, "Traces"),
+    linksToTraces(candidate, Object.keys(candidate.scores)),
+  ];
+}
+
+/** Return every line of two texts as kept, removed or added, by their longest common subsequence. */
+function alignLines(oldLines, newLines) {
+  // common[i][j] is the length of that subsequence for the old lines from i on and the new lines from j on.
+  const common = Array.from({ length: oldLines.length + 1 }, () => new Uint16Array(newLines.length + 1));
+  for (let i = oldLines.length - 1; i >= 0; i--) {
+    for (let j = newLines.length - 1; j >= 0; j--) {
+      common[i][j] = oldLines[i] === newLines[j] ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
+    }
+  }
+  const lines = [];
+  let i = 0;
+  let j = 0;
+  while (i < oldLines.length || j < newLines.length) {
+    const hasOld = i < oldLines.length;
+    if (hasOld && oldLines[i] === newLines[j]) {
+      lines.push({ className: "", text: `  ${newLines[j]}` });
+      i++;
+      j++;
+    } else if (j === newLines.length || (hasOld && common[i + 1][j] >= common[i][j + 1])) {
+      lines.push({ className: "bad", text: `- ${oldLines[i]}` });
+      i++;
+    } else {
+      lines.push({ className: "good", text: `+ ${newLines[j]}` });
+      j++;
+    }
+  }
+  return lines;
 }
 
 function diff(before, after) {
-  const [a, b] = [before.split("\n"), after.split("\n")];
-  if (a.length * b.length > 2e7) return "These are too long to compare here: use `metaharness diff`.";
-  const common = Array.from({ length: a.length + 1 }, () => new Uint16Array(b.length + 1));
-  for (let i = a.length - 1; i >= 0; i--)
-    for (let j = b.length - 1; j >= 0; j--)
-      common[i][j] = a[i] === b[j] ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
-  const lines = [];
-  for (let i = 0, j = 0; i < a.length || j < b.length; )
-    if (i < a.length && a[i] === b[j]) lines.push(["", `  ${b[(i++, j++)]}`]);
-    else if (j === b.length || (i < a.length && common[i + 1][j] >= common[i][j + 1])) lines.push(["bad", `- ${a[i++]}`]);
-    else lines.push(["good", `+ ${b[j++]}`]);
-  const near = (at) => lines.slice(Math.max(0, at - 3), at + 4).some(([kind]) => kind);
-  return lines.map(([className, text], at) => (near(at) ? el("span", { className }, text) : near(at - 1) && el("span", {}, "…")));
+  const oldLines = before.split("\n");
+  const newLines = after.split("\n");
+  if (oldLines.length * newLines.length > 2e7) return "These are too long to compare here: use `metaharness diff`.";
+  const lines = alignLines(oldLines, newLines);
+  const isNearAChange = (index) =>
+    lines.slice(Math.max(0, index - DIFF_CONTEXT_LINES), index + DIFF_CONTEXT_LINES + 1).some((line) => line.className);
+  return lines.map(({ className, text }, index) => {
+    if (isNearAChange(index)) return element("span", { className }, text);
+    return isNearAChange(index - 1) ? element("span", {}, "…") : null;
+  });
 }
 
-async function tracesOf(id) {
-  if (live) return (await fetch(`traces/${id}`)).json();
-  const packed = document.getElementById(`traces-${id}`)?.textContent;
-  if (packed && !unpacked.has(id)) {
-    const bytes = new Blob([Uint8Array.from(atob(packed), (character) => character.charCodeAt(0))]);
-    unpacked.set(id, await new Response(bytes.stream().pipeThrough(new DecompressionStream("gzip"))).json());
+// A trace
+
+/** Return a candidate's traces by name, or undefined if the file leaves them out. */
+async function loadTraces(id) {
+  if (isLive) return (await fetch(`traces/${id}`)).json();
+  const base64 = document.getElementById(`traces-${id}`)?.textContent;
+  if (base64 && !tracesByCandidate.has(id)) {
+    const gzipped = new Blob([Uint8Array.from(atob(base64), (character) => character.charCodeAt(0))]);
+    const json = new Response(gzipped.stream().pipeThrough(new DecompressionStream("gzip")));
+    tracesByCandidate.set(id, await json.json());
   }
-  return unpacked.get(id);
+  return tracesByCandidate.get(id);
 }
 
-function spoken({ event, ...fields }) {
-  const words = (content) => (Array.isArray(content) ? content.map((part) => part.text ?? `[${part.type}]`).join("\n") : content ?? "");
-  const calls = (message) => (message.tool_calls ?? []).map(({ function: call }) => turn(`calls ${call?.name}`, call?.arguments ?? "", "assistant"));
-  if (event === "llm") {
-    const { messages, reply, refused, repeats } = fields;
-    return [
-      line(`A model call${repeats ? `, going on from the first ${repeats} messages of the last` : ""}`, "quiet"),
-      messages.map((message) => [turn(message.role, words(message.content)), calls(message)]),
-      reply?.reasoning && turn("reasoning", reply.reasoning, "assistant"),
-      reply ? [turn(`model, after reading ${reply.prompt_tokens ?? 0} tokens`, reply.text, "assistant"), calls(reply)] : turn("refused", refused, "error"),
-    ];
+function textOf(content) {
+  if (!Array.isArray(content)) return content ?? "";
+  return content.map((part) => part.text ?? `[${part.type}]`).join("\n");
+}
+
+function toolCallsOf(message) {
+  return (message.tool_calls ?? []).map(({ function: call }) => entry(`calls ${call?.name}`, call?.arguments ?? "", "assistant"));
+}
+
+function modelCall({ messages, reply, refused, repeats }) {
+  const title = repeats ? `A model call, going on from the first ${repeats} messages of the last` : "A model call";
+  const request = messages.map((message) => [entry(message.role, textOf(message.content)), toolCallsOf(message)]);
+  if (!reply) return [paragraph(title, "quiet"), request, entry("refused", refused, "error")];
+  return [
+    paragraph(title, "quiet"),
+    request,
+    reply.reasoning && entry("reasoning", reply.reasoning, "assistant"),
+    entry(`model, after reading ${reply.prompt_tokens ?? 0} tokens`, reply.text, "assistant"),
+    toolCallsOf(reply),
+  ];
+}
+
+function traceEvent({ event, ...fields }) {
+  switch (event) {
+    case "llm":
+      return modelCall(fields);
+    case "shell":
+      return entry(`shell, exit code ${fields.exit_code}`, `$ ${fields.command}\n${fields.output}`);
+    case "result": {
+      const text = `answer: ${fields.answer}\ntarget: ${fields.target}\n${fields.feedback ?? ""}`;
+      return entry(`score ${fields.score}`, text, fields.score >= 1 ? "good" : "error");
+    }
+    default:
+      return entry(event, fields.text ?? fields, event === "error" ? "error" : "");
   }
-  if (event === "shell") return turn(`shell, exit code ${fields.exit_code}`, `$ ${fields.command}\n${fields.output}`);
-  if (event === "result")
-    return turn(`score ${fields.score}`, `answer: ${fields.answer}\ntarget: ${fields.target}\n${fields.feedback ?? ""}`, fields.score >= 1 ? "good" : "error");
-  return turn(event, fields.text ?? fields, event === "error" ? "error" : "");
 }
 
-async function trace(id, name) {
-  const all = await tracesOf(id);
-  const head = el("h1", {}, link(find(id).name, "candidate", id), ` on ${name}`);
-  if (!all) return [head, line("This file leaves out these traces, for its size: use --watch, or a larger trace_mb=.")];
-  const [dataset, example] = name.split("/");
-  const stem = `${dataset}/${example.split(".trial")[0]}`;
-  const related = Object.keys(all).filter((key) => key !== name && [stem, `${dataset}/learn`].includes(key.split(".trial")[0]));
-  return [head, related.map((key) => line(link(key, "trace", id, key))), (all[name] ?? []).map(spoken)];
+async function traceView(id, name) {
+  const traces = await loadTraces(id);
+  const heading = element("h1", {}, link(findCandidate(id).name, "candidate", id), ` on ${name}`);
+  if (!traces) return [heading, paragraph("This file leaves out these traces, for its size: use --watch, or a larger trace_mb=.")];
+
+  // The other trials of the same example are related, and so is the learning on its data set.
+  const withoutTrial = (traceName) => traceName.split(".trial")[0];
+  const [dataset] = name.split("/");
+  const relatedNames = [withoutTrial(name), `${dataset}/learn`];
+  const related = Object.keys(traces).filter((other) => other !== name && relatedNames.includes(withoutTrial(other)));
+  return [heading, related.map((other) => paragraph(link(other, "trace", id, other))), (traces[name] ?? []).map(traceEvent)];
 }
 
-async function show() {
+// Routing, and following a live run
+
+const VIEWS = { candidate: candidateView, iteration: iterationView, trace: traceView };
+
+async function showView() {
   const hash = location.hash;
-  const [view, ...rest] = hash.slice(1).split("/").map(decodeURIComponent);
-  const body = await ({ candidate, iteration, trace }[view] ?? overview)(...rest);
+  const [viewName, ...viewArguments] = hash.slice(1).split("/").map(decodeURIComponent);
+  const view = VIEWS[viewName] ?? overview;
+  const body = await view(...viewArguments);
   document.title = `${facts.name} · metaharness`;
-  if (hash === location.hash) document.querySelector("main").replaceWith(el("main", {}, line(link(facts.name), "quiet"), body));
+  if (hash !== location.hash) return; // The reader has moved on meanwhile.
+  document.querySelector("main").replaceWith(element("main", {}, paragraph(link(facts.name), "quiet"), body));
 }
 
-// Other views hold still, so that they can be read.
-function changing() {
-  const [view, id] = location.hash.slice(1).split("/");
-  return !view || (view === "candidate" && ["pending", "stopped"].includes(find(id)?.status));
+/** Only the overview and an unfinished candidate are refreshed. Other views hold still, so that they can be read. */
+function viewFollowsTheRun() {
+  const [viewName, id] = location.hash.slice(1).split("/");
+  return !viewName || (viewName === "candidate" && ["pending", "stopped"].includes(findCandidate(id)?.status));
 }
 
-async function follow(shown) {
+async function followRun(shownVersion) {
   try {
     const version = await (await fetch("version")).text();
-    if (version !== shown && (!facts || changing())) {
+    if (version !== shownVersion && (!facts || viewFollowsTheRun())) {
       facts = await (await fetch("facts")).json();
-      shown = version;
-      await show();
+      shownVersion = version;
+      await showView();
     }
   } catch (error) {
     console.warn(error); // The server may be away for a while.
   } finally {
-    setTimeout(follow, 2000, shown);
+    setTimeout(followRun, POLL_MILLISECONDS, shownVersion);
   }
 }
 
-addEventListener("hashchange", () => show().then(() => scrollTo(0, 0)));
-if (live) follow();
-else show();
+addEventListener("hashchange", () => showView().then(() => scrollTo(0, 0)));
+if (isLive) followRun();
+else showView();

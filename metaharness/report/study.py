@@ -1,4 +1,4 @@
-"""The table and plot of a study."""
+"""The table and the plot of a study, which compares several ways to run one search."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,74 +9,97 @@ from typing import Any
 
 from metaharness.models.ledger import Cost
 from metaharness.report import plots
-from metaharness.report.sheet import Sheet
+from metaharness.report.result_table import ResultTable
 from metaharness.runs.records import Candidate
 from metaharness.storage import write_atomically
+
+_OWN_ARM = "meta-harness"  # In a comparison with rival optimisers.
+_ROUNDING = 1e-9  # Scores that differ by less are equal.
 
 
 @dataclass(frozen=True)
 class Arm:
-    """One search."""
+    """One search of a study."""
 
-    name: str
-    seed: int
+    name: str  # The view, or the optimiser.
+    seed: int  # The random seed.
     candidates: Sequence[Candidate]
     spent: Cost
-    held_out: float | None
+    held_out: float | None  # The test score of its winner, if that was tested.
 
     @property
     def scores(self) -> list[float]:
-        """Of its proposals that were evaluated and call the model, in order."""
-        return [each.result.score for each in self.candidates if each.iteration and each.result and not each.control]
+        """The search scores of its proposals that were evaluated and call the model, in order."""
+        proposals = [candidate for candidate in self.candidates if not candidate.is_seed]
+        return [proposal.result.score for proposal in proposals if proposal.result and not proposal.control]
 
     @property
     def best_so_far(self) -> list[float]:
-        """After 0, 1, 2... evaluations. It starts at the best seed."""
-        seeds = [each.result.score for each in self.candidates if not each.iteration and each.result and each.can_win]
-        return list(accumulate(self.scores, max, initial=max(seeds, default=0)))
+        """The best score after 0, 1, 2 and more evaluations. The first is that of the best seed."""
+        seeds = [candidate for candidate in self.candidates if candidate.is_seed and candidate.can_win]
+        best_seed_score = max((seed.search_result.score for seed in seeds), default=0)
+        return list(accumulate(self.scores, max, initial=best_seed_score))
 
     @property
     def above_zero_shot(self) -> int | None:
-        zero = next((each.result for each in self.candidates if each.name == "zero_shot" and not each.iteration), None)
-        return sum(score > zero.score + 1e-9 for score in self.scores) if zero else None
+        """How many of its proposals beat the zero-shot seed, or None if it has no such seed."""
+        for candidate in self.candidates:
+            if candidate.is_seed and candidate.name == "zero_shot" and candidate.result:
+                return sum(score > candidate.result.score + _ROUNDING for score in self.scores)
+        return None
 
     def evaluations_to_match(self, other: "Arm") -> int | None:
-        return next((at for at, best in enumerate(self.best_so_far) if best >= other.best_so_far[-1] - 1e-9), None)
+        """Return after how many evaluations this arm reached the other's final best, or None if it never did."""
+        for evaluations, best in enumerate(self.best_so_far):
+            if best >= other.best_so_far[-1] - _ROUNDING:
+                return evaluations
+        return None
 
 
 @dataclass(frozen=True)
 class Study:
-    kind: str
     path: Path
     arms: Sequence[Arm]
 
-    def sheet(self) -> Sheet:
-        """Over several seeds, `median` pools the candidates, counts are sums, and other figures are means."""
-        ours = {arm.seed: arm for arm in self.arms if arm.name == "meta-harness"}
-        rows = []
-        for name in dict.fromkeys(arm.name for arm in self.arms):
-            arms = [arm for arm in self.arms if arm.name == name]
-            pooled = [score for arm in arms for score in arm.scores]
-            row: dict[str, Any] = {"name": name, "runs": len(arms), "evaluations": len(pooled)}
-            row["median"] = median(pooled) if pooled else None
-            row["best"] = _mean([max(arm.scores, default=None) for arm in arms])
-            if ours:
-                matched = _mean([ours[arm.seed].evaluations_to_match(arm) for arm in arms])
-                row["held_out"] = _mean([arm.held_out for arm in arms])
-                row["we_matched_it_after"] = (
-                    None if name == "meta-harness" or not pooled else "never" if matched is None else matched
-                )
-            else:
-                above = _mean([arm.above_zero_shot for arm in arms])
-                row["above_zero_shot"] = None if above is None else round(above * len(arms))
-            rows.append(row | {"tokens": sum(arm.spent.tokens for arm in arms)})
-        return Sheet(rows, shares=("median", "best", "held_out"))
+    def table(self) -> ResultTable:
+        """Return a row for each name of an arm.
+
+        Over several random seeds, `median` pools the candidates, counts are sums, and the other figures are means.
+        """
+        names = dict.fromkeys(arm.name for arm in self.arms)
+        return ResultTable([self._row(name) for name in names], percent_columns=("median", "best", "held_out"))
 
     def save(self) -> None:
-        self.sheet().save_all(self.path / "table")
+        self.table().save_in_every_format(self.path / "table")
         curves = [(arm.name, arm.best_so_far) for arm in self.arms]
-        write_atomically(self.path / "best-so-far.svg", plots.curves(curves).encode())
+        write_atomically(self.path / "best-so-far.svg", plots.best_so_far_curves(curves).encode())
+
+    def _row(self, name: str) -> dict[str, Any]:
+        arms = [arm for arm in self.arms if arm.name == name]
+        scores = [score for arm in arms for score in arm.scores]
+        row: dict[str, Any] = {
+            "name": name,
+            "runs": len(arms),
+            "evaluations": len(scores),
+            "median": median(scores) if scores else None,
+            "best": _mean_if_all_known([max(arm.scores, default=None) for arm in arms]),
+        }
+        compares_optimisers = any(arm.name == _OWN_ARM for arm in self.arms)
+        if compares_optimisers:
+            row["held_out"] = _mean_if_all_known([arm.held_out for arm in arms])
+            row["we_matched_it_after"] = self._evaluations_to_match(arms) if name != _OWN_ARM and scores else None
+        else:
+            mean_count = _mean_if_all_known([arm.above_zero_shot for arm in arms])
+            row["above_zero_shot"] = None if mean_count is None else round(mean_count * len(arms))
+        row["tokens"] = sum(arm.spent.tokens for arm in arms)
+        return row
+
+    def _evaluations_to_match(self, rival_arms: Sequence[Arm]) -> float | str:
+        own_arms = {arm.seed: arm for arm in self.arms if arm.name == _OWN_ARM}
+        mean = _mean_if_all_known([own_arms[rival.seed].evaluations_to_match(rival) for rival in rival_arms])
+        return "never" if mean is None else mean
 
 
-def _mean(values: Sequence[float | None]) -> float | None:
-    return None if None in values else fmean(value or 0 for value in values)
+def _mean_if_all_known(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if len(known) == len(values) else None
