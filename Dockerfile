@@ -4,7 +4,7 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=igno
 RUN apt-get update && apt-get install -y --no-install-recommends git jq libseccomp2 && rm -rf /var/lib/apt/lists/*
 COPY constraints.txt /opt/
 RUN pip install -q uv && uv pip install -q --compile-bytecode -c /opt/constraints.txt \
-    claude-agent-sdk math-verify numpy openai-codex-cli-bin \
+    claude-agent-sdk click math-verify numpy openai-codex-cli-bin \
     platformdirs psutil pyseccomp rank-bm25 rapidfuzz rich scikit-learn
 USER 65534
 

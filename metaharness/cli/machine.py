@@ -1,45 +1,42 @@
-"""The commands that look after the machine."""
+"""The commands that get a machine ready: `doctor`, `corpus` and `serve`."""
 
 import asyncio
 from dataclasses import asdict
+from functools import partial
 
-from metaharness.api import doctor
-from metaharness.cli.history import print_json
-from metaharness.cli.work import take
-from metaharness.config.compose import compose
-from metaharness.config.environment import read_dotenv
-from metaharness.config.setup import Setup
+from metaharness.cli.invocation import Invocation, Output
+from metaharness.cli.running import with_progress
+from metaharness.config.objects import build_embedder, build_model
 from metaharness.errors import UserError
-from metaharness.models.server import serve
-from metaharness.report.terminal import say
+from metaharness.models import server
+from metaharness.operations.corpus import build_corpus
+from metaharness.operations.doctor import Finding, examine
+from metaharness.report import printouts
+from metaharness.report.terminal import print_lines
 
 
-def doctor_command(*, overrides: list[str], as_json: bool) -> None:
-    async def findings() -> list[doctor.Finding]:
-        found = []
-        async for finding in doctor.doctor(overrides):
-            found.append(finding)
-            if not as_json:
-                say(f"{finding.status:11}{finding.check:16}{finding.detail}")
-        return found
+def doctor(invocation: Invocation) -> Output:
+    async def collect_findings() -> list[Finding]:
+        findings = []
+        async for finding in examine(invocation.config):
+            findings.append(finding)
+            if not invocation.as_json:  # A check may take a while, so each line is printed as it comes.
+                print_lines(f"{finding.status:11}{finding.check:16}{finding.detail}")
+        return findings
 
-    read_dotenv()
-    found = asyncio.run(findings())
-    if as_json:
-        print_json([asdict(finding) for finding in found])
-    if faults := [finding.check for finding in found if finding.status == "fault"]:
-        raise UserError(f"This set-up cannot run yet: mend {', '.join(faults)}.")
+    findings = asyncio.run(collect_findings())
+    faults = [finding.check for finding in findings if finding.status == "fault"]
+    error = UserError(f"This set-up cannot run yet: mend {', '.join(faults)}.") if faults else None
+    return Output([asdict(finding) for finding in findings], error=error)
 
 
-def servers_command(command: str, *_: str, overrides: list[str], as_json: bool) -> None:
-    read_dotenv()
-    services = doctor.servers(command, overrides)
-    say(*services, *(f"{name}={value}" for name, value in doctor.gpu_variables(services).items()))
+def corpus(invocation: Invocation) -> Output:
+    built = with_progress(partial(build_corpus, invocation.config.settings))
+    return Output(built, partial(printouts.print_corpus, built))
 
 
-def serve_command(*, overrides: list[str], as_json: bool) -> None:
-    host, port = take(overrides, "host") or "127.0.0.1", take(overrides, "port") or "8000"
-    if not port.isdigit():
-        raise UserError(f"port={port} is not a number: write one, as in port=8000.")
-    setup = Setup(compose(["model.max_tokens=256", *overrides]))
-    asyncio.run(serve(setup.model, setup.embedder, host, int(port)))
+def serve(invocation: Invocation) -> None:
+    host = invocation.own_settings.get("host") or "127.0.0.1"
+    port = invocation.port(default=8000)
+    settings = invocation.config.settings
+    asyncio.run(server.serve(build_model(settings), build_embedder(settings), host, port))

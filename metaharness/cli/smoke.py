@@ -1,56 +1,66 @@
 """The `smoke` command."""
 
-from metaharness.api.smoke import SmokeTest, smoke
-from metaharness.cli.history import print_json
-from metaharness.cli.work import with_progress
+from functools import partial
+
+from metaharness.cli.invocation import Invocation, Output
+from metaharness.cli.running import with_progress
 from metaharness.errors import UserError
-from metaharness.loop.estimate import dollars
-from metaharness.loop.projection import Projection
-from metaharness.report.terminal import say
+from metaharness.estimation.estimate import dollars
+from metaharness.operations import smoke as smoke_testing
+from metaharness.operations.projection import Projection
+from metaharness.plurals import counted
+from metaharness.report.terminal import print_lines
 
 
-def smoke_command(*, overrides: list[str], as_json: bool) -> None:
-    test = with_progress(lambda progress: smoke(overrides, progress))
-    if as_json:
-        print_json(test.to_json())
-    else:
-        _print_outcome(test)
-    if test.failed:
-        first = test.failed[0]
-        raise UserError(
-            f"The smoke test failed at {', '.join(test.failed)}. First, {first}: {test.parts[first].detail}"
-        )
+def smoke(invocation: Invocation) -> Output:
+    smoke_test = with_progress(partial(smoke_testing.smoke, invocation.config))
+    error = None
+    if smoke_test.failed:
+        first = smoke_test.failed[0]
+        detail = smoke_test.parts[first].detail
+        error = UserError(f"The smoke test failed at {', '.join(smoke_test.failed)}. First, {first}: {detail}")
+    return Output(smoke_test.to_json(), partial(_print_outcome, smoke_test), error)
 
 
-def _print_outcome(test: SmokeTest) -> None:
-    say("", *(f"{part.status:13}{name:11}{part.detail}".rstrip() for name, part in test.parts.items()))
-    if test.projection:
-        spent = f" and cost {dollars(test.usd)}" if test.projection.priced else ""
-        say("", f"The smoke test took {_duration(test.seconds / 3600)}{spent}.", *_describe(test.projection))
-        if test.search_cap is not None and test.search_cap < test.projection.search_usd[1]:
-            say(f"Warning: the search would stop at its cap of ${test.search_cap:g}. budget.usd raises that.")
+def _print_outcome(smoke_test: smoke_testing.SmokeTest) -> None:
+    print_lines("")
+    for name, part in smoke_test.parts.items():
+        print_lines(f"{part.status:13}{name:11}{part.detail}".rstrip())
+    projection = smoke_test.projection
+    if projection is None:
+        return
+    spent = f" and cost {dollars(smoke_test.usd)}" if projection.priced else ""
+    print_lines("", f"The smoke test took {_duration(smoke_test.seconds / 3600)}{spent}.", *_describe(projection))
+    cap = smoke_test.search_cap
+    if cap is not None and cap < projection.search_usd.high:
+        print_lines(f"Warning: the search would stop at its cap of ${cap:g}. budget.usd raises that.")
 
 
 def _describe(projection: Projection) -> list[str]:
-    calls = projection.evaluations
-    time = _between(*map(_duration, projection.search_hours))
+    evaluations = projection.evaluations
+    time = _span(_duration(projection.search_hours.low), _duration(projection.search_hours.high))
     lines = [
-        f"The full search, of {projection.iterations} iterations, should take {time}.",
-        f"Its evaluations come to about {calls.calls:,} calls and {calls.tokens:,} tokens.",
+        f"The full search, of {counted(projection.iterations, 'iteration')}, should take {time}.",
+        f"Its evaluations come to about {evaluations.calls:,} calls and {evaluations.tokens:,} tokens.",
     ]
     if projection.priced:
-        bill = _between(*map(dollars, projection.search_usd))
+        bill = _span(dollars(projection.search_usd.low), dollars(projection.search_usd.high))
         lines.append(f"It should cost {bill}, and its held-out test about {dollars(projection.test_usd)}.")
     else:
         lines.append("The bill is not known, since a model has no known price.")
-    return [*lines, projection.assumption] if projection.assumption else lines
+    if projection.assumption:
+        lines.append(projection.assumption)
+    return lines
 
 
-def _between(low: str, high: str) -> str:
+def _span(low: str, high: str) -> str:
     return f"about {low}" if low == high else f"between {low} and {high}"
 
 
 def _duration(hours: float) -> str:
     if hours >= 1.5:
         return f"{hours:,.1f} hours"
-    return f"{hours * 60:.0f} minutes" if hours * 60 >= 1.5 else f"{hours * 3600:.0f} s"
+    minutes = hours * 60
+    if minutes >= 1.5:
+        return f"{minutes:.0f} minutes"
+    return f"{minutes * 60:.0f} s"

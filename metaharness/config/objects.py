@@ -122,7 +122,9 @@ def _run_file(file: Path) -> Mapping[str, Any]:
 def _check_arguments(target: Callable[..., Any], arguments: Mapping[str, Any], key: str) -> None:
     """Raise a `UserError` that names a setting that the target does not take, or one that it needs and lacks."""
     has_no_constructor = inspect.isclass(target) and not any(
-        {"__init__", "__new__"} & vars(base).keys() for base in target.__mro__[:-1] if not getattr(base, "_is_protocol", False)
+        {"__init__", "__new__"} & vars(base).keys()
+        for base in target.__mro__[:-1]
+        if not getattr(base, "_is_protocol", False)
     )
     parameters = {} if has_no_constructor else inspect.signature(target).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())

@@ -124,7 +124,9 @@ class Overrides:
 
     def updated_by(self, later: "Overrides") -> "Overrides":
         """Return these overrides with `later` on top. To choose another model, say, drops the old one's `model.*`."""
-        changed_groups = [override.key for override in later if override.key in GROUPS and override not in self._in_order]
+        changed_groups = [
+            override.key for override in later if override.key in GROUPS and override not in self._in_order
+        ]
         kept = self.without(*later.keys).where(lambda key: not is_inside(key, *changed_groups))
         return kept + later
 

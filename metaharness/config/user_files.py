@@ -1,4 +1,4 @@
-"""Reads the user's own files of settings, which `config=FILE.yaml` names, as overrides."""
+"""Settings as YAML: what `config=FILE.yaml` reads as overrides, and what `--cfg` prints."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -23,6 +23,13 @@ def with_files_read(overrides: Overrides) -> Overrides:
         if override.key == "config":
             combined = _layered(combined, _read(Path(override.text).expanduser()))
     return _layered(combined, overrides.without("config"))
+
+
+def as_yaml(values: Mapping[str, Any], overrides: Overrides) -> str:
+    """Return resolved settings as YAML, under the choices of files in `conf/` that the overrides made."""
+    choices = {override.key: override.value for override in overrides if override.key in GROUPS}
+    defaults = {"defaults": [{group: option} for group, option in choices.items()]} if choices else {}
+    return yaml.safe_dump({**defaults, **values}, sort_keys=False, allow_unicode=True, width=120)
 
 
 def _layered(lower: Overrides, upper: Overrides) -> Overrides:

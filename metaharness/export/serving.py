@@ -45,7 +45,9 @@ class ExportServer:
     async def start_worker(self) -> None:
         evaluator = self._evaluator
         node = evaluator.workers.nodes[0]
-        worker = await self._started_workers.enter_async_context(evaluator.workers.start(node, evaluator.limits.memory_mb))
+        worker = await self._started_workers.enter_async_context(
+            evaluator.workers.start(node, evaluator.limits.memory_mb)
+        )
         await learning.replay(self._recording, self._files, worker, evaluator.limits.learn_seconds)
         self._worker = worker
         self._session = Session(evaluator, self._dataset, worker, node)

@@ -36,7 +36,9 @@ async def test(config: Config, reporter: Reporter) -> HeldOutResult:
         origins = [candidate.origin for candidate in searched] + [extra.origin for extra in extras]
         experiment.check_may_run(origins, reporter)
         if not any(dataset.items("test") for dataset in experiment.data.sampled):
-            raise UserError(f"The data of {run.path} has no test split: add a test file, and search again in a new run.")
+            raise UserError(
+                f"The data of {run.path} has no test split: add a test file, and search again in a new run."
+            )
         reporter.opened(run.path)
 
         models, missing_models = _split_by_having_a_key(build_test_models(settings, experiment.model), reporter)

@@ -86,7 +86,9 @@ async def tell(config: Config, reporter: Reporter) -> SearchOutcome:
 def plan_of(settings: Settings) -> SearchPlan:
     budget = settings.budget
     if settings.optimiser != OWN_OPTIMISER:  # A rival makes as many proposals as our loop may, one in each iteration.
-        return SearchPlan(iterations=budget.iterations * budget.candidates, candidates=1, hours=budget.hours, rival=True)
+        return SearchPlan(
+            iterations=budget.iterations * budget.candidates, candidates=1, hours=budget.hours, rival=True
+        )
     return SearchPlan(
         iterations=budget.iterations,
         candidates=budget.candidates,

@@ -16,7 +16,9 @@ class Proposer(Protocol):
 
     name: str  # It is recorded as the origin of each of its candidates.
     is_agent: bool = False  # An agent's turn is costly. It gets one more, to repair the candidates that are refused.
-    model: Provider | None = None  # Its own model, if it has one. The host opens it, and `workspace.gateway` leads to it.
+    model: Provider | None = (
+        None  # Its own model, if it has one. The host opens it, and `workspace.gateway` leads to it.
+    )
 
     def check(self, sources: Sequence[str]) -> None:
         """Raise `UserError` if the proposer cannot run here, or cannot work from harnesses with these sources.

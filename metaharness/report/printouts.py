@@ -15,25 +15,22 @@ from metaharness.runs.records import Candidate, frontier, ranked
 from metaharness.search.outcome import SearchOutcome
 
 
-def print_search(outcome: SearchOutcome) -> bool:
-    """Print how a search went, and its frontier. Return whether it is ready for the held-out test."""
+def print_search(outcome: SearchOutcome, *, under_make: bool) -> None:
+    """Print how a search went, its frontier, and the command that tests it."""
     _print_search_totals(outcome)
     best_first = frontier(outcome.candidates)
     if not best_first:
         print_lines(
             "No candidate that calls the model has been scored and works: see `metaharness top` and `failures ID`."
         )
-        return False
+        return
     print_lines("", "The frontier, on the search set:")
     history.print_candidates(best_first, outcome.candidates)
     _warn_if_a_control_is_as_good(best_first[0], outcome.candidates)
-    return all(candidate.result for candidate in outcome.candidates if candidate.is_seed)
-
-
-def print_next_step(run_path: Path, *, under_make: bool) -> None:
-    run = shlex.quote(str(run_path))
-    print_lines("", "Search scores flatter the winner. Next, the held-out test:")
-    print_lines(f"  make test-heldout RUN={run}" if under_make else f"  metaharness test {run}")
+    if all(candidate.result for candidate in outcome.candidates if candidate.is_seed):
+        run = shlex.quote(str(outcome.path))
+        print_lines("", "Search scores flatter the winner. Next, the held-out test:")
+        print_lines(f"  make test-heldout RUN={run}" if under_make else f"  metaharness test {run}")
 
 
 def _print_search_totals(outcome: SearchOutcome) -> None:

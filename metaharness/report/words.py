@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Importing it takes longer than all else that `top` needs.
     from metaharness.models.ledger import Cost
 
 

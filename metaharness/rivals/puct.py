@@ -14,7 +14,9 @@ async def optimise(search: RivalSearch) -> None:
     run = search.run
     while search.proposals_left > 0:
         search.best_seed()  # Raises `UserError` if there is nothing to start from.
-        scores = {candidate.id: candidate.search_result.score for candidate in run.candidates.values() if candidate.can_win}
+        scores = {
+            candidate.id: candidate.search_result.score for candidate in run.candidates.values() if candidate.can_win
+        }
         expansions = [
             (iteration.turn.parent, iteration.candidate_ids[0])
             for iteration in run.iterations.values()

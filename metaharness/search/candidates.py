@@ -41,7 +41,9 @@ def _race_for(iteration: int, run: History, evaluator: Evaluator) -> Race | None
         for candidate in run.candidates.values()
         if candidate.id < first_id and (candidate.can_win or candidate.status == "partial")
     ]
-    scores = {candidate.id: ExampleScores.of(candidate.label, run.experience.outcomes(candidate)) for candidate in earlier}
+    scores = {
+        candidate.id: ExampleScores.of(candidate.label, run.experience.outcomes(candidate)) for candidate in earlier
+    }
     frontier_scores = [scores[candidate.id] for candidate in frontier(earlier)]
     if not frontier_scores:
         return None

@@ -51,7 +51,9 @@ async def choose(
         wanted_wrong = max(round(size * (settings.share or 0)), size - len(right))
         wrong = wrong[:wanted_wrong]
         chosen_ids[pool.name] = wrong + right[: size - len(wrong)]
-        reporter.note(f"{pool.name}: the baseline missed {len(wrong)} of the {len(chosen_ids[pool.name])} to search on.")
+        reporter.note(
+            f"{pool.name}: the baseline missed {len(wrong)} of the {len(chosen_ids[pool.name])} to search on."
+        )
     write_atomically(run_path / _CHOSEN_IDS_FILE, json_line(chosen_ids))
 
 

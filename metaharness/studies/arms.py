@@ -18,34 +18,34 @@ from metaharness.runs import folder
 _WINNER_ONLY_TEST: Mapping[str, object] = {"test.votes": 0, "test.models": [], "test.also": [], "test.against": None}
 
 
-async def ablation(config: Config, folder_name: str | None, reporter: Reporter) -> Study:
+async def ablation(config: Config, reporter: Reporter) -> Study:
     """Search under each view of experience."""
     if not build_proposer(config.settings).is_agent:
         raise UserError("`tune` reads no trace, so the views would not differ: add proposer=claude-code, or agent.")
-    path = _study_folder(config, folder_name, "ablation")
+    path = _study_folder(config, "ablation")
     seeds = config.settings.study.seeds or [0, 1, 2]
     study = await _run_arms(config, path, "view", ["scores", "summaries", "full"], seeds, reporter, with_test=False)
     folder.mark_latest(_arm_folder(path, "full", seeds[0]))
     return study
 
 
-async def compare(config: Config, folder_name: str | None, reporter: Reporter) -> Study:
+async def compare(config: Config, reporter: Reporter) -> Study:
     """Search with our own loop and with each rival optimiser, and test each one's winner."""
     optimisers = list(dict.fromkeys([OWN_OPTIMISER, *config.settings.study.rivals]))
     proposer = build_proposer(config.settings)
     for name in optimisers:
         searching.check_optimiser(name, proposer)
-    path = _study_folder(config, folder_name, "compare")
+    path = _study_folder(config, "compare")
     seeds = config.settings.study.seeds or [0]
     study = await _run_arms(config, path, "optimiser", optimisers, seeds, reporter, with_test=True)
     folder.mark_latest(_arm_folder(path, OWN_OPTIMISER, seeds[0]))
     return study
 
 
-def _study_folder(config: Config, folder_name: str | None, command: str) -> Path:
-    if folder_name is None:
+def _study_folder(config: Config, command: str) -> Path:
+    path = config.run_path
+    if path is None:
         return default_folder(Experiment.build(config), build_proposer(config.settings), command)
-    path = folder.path_for(folder_name)
     if folder.is_run(path):
         raise UserError(f"{path} is a single run: give run= a new folder, or that of an earlier {command}.")
     return path

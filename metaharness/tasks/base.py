@@ -87,6 +87,11 @@ class Resources:
     datasets: Sequence[Dataset] = ()  # The data sets that are about to be evaluated.
 
 
+# The names of these two in the first release, which tasks that users have written import.
+Occasion = Attempt
+Host = Resources
+
+
 class Task(Protocol):
     """What harnesses are searched for. Subclass it: every member has a default. docs/extending.md has an example."""
 

@@ -1,0 +1,299 @@
+"""Every command, with its help. This module imports none of their code."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+# Where a command's settings come from, before its overrides. `configs.py` loads each kind.
+SettingsSource = Literal["search", "run", "evaluation", "ask", "smoke test", "study", "corpus", "server", "export"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    name: str
+    function: str  # MODULE.FUNCTION in this package. It is called with an `Invocation`.
+    summary: str  # One line, for the list of commands.
+    details: str = ""
+    example: str = ""
+    arguments: tuple[str, ...] = ()  # The words that it needs, in order.
+    takes_run: bool = False  # Whether one more word may follow, which names a run.
+    # Settings that are the command's alone, with their help. They never reach Hydra.
+    own_settings: Mapping[str, str] = field(default_factory=dict)
+    settings_from: SettingsSource | None = None  # With none, the command takes no other settings.
+    main_settings: Mapping[str, str] = field(default_factory=dict)  # Those of the others that its help lists.
+    can_sweep: bool = False
+    can_watch: bool = False
+    hidden: bool = False
+
+    @property
+    def usage(self) -> str:
+        words = list(self.arguments)
+        if self.takes_run:
+            words.append("[RUN]")
+        if self.own_settings or self.settings_from:
+            words.append("[KEY=VALUE ...]")
+        return " ".join(words)
+
+
+_TASK_AND_MODEL = {
+    "task=NAME": "classification (the default), math, terminal or custom.",
+    "data=NAME": "A named data set. For your own, write data=file data.path=FILE.",
+    "model=NAME": "The frozen model: local (the default), openai, anthropic, or a file in conf/model.",
+    "model.name=NAME": "Which model to call.",
+    "model.base_url=URL": "Where it is served.",
+}
+_CAP = {"budget.usd=DOLLARS": "The most that may be spent."}
+_CONFIG_FILE = {"config=FILE.yaml": "Read settings from a file. Those on the command line win."}
+_SEARCH = {
+    **_TASK_AND_MODEL,
+    "proposer=NAME": "What writes candidates: tune (the default), claude-code, codex, agent or command.",
+    "seeds=[NAME,FILE.py]": "The harnesses to start from.",
+    "budget.iterations=N": "How many turns the proposer gets.",
+    **_CAP,
+    "profile=paper": "Use the paper's models and sizes.",
+    **_CONFIG_FILE,
+}
+_RUN_FOLDER = {"run=FOLDER": "The run folder. By default it is named after the settings."}
+_STUDY = {
+    **_SEARCH,
+    "study.seeds=[N,N]": "The random seeds, each of which repeats every search.",
+    "run=FOLDER": "The folder that holds all the searches.",
+}
+
+_COMMANDS = [
+    Command(
+        name="search",
+        function="searching.search",
+        summary="Start a search for a better harness, or resume one.",
+        details="The same command resumes a search that was interrupted, and a larger budget extends one.",
+        example="search data=file data.path=tickets.csv model=gpt-5.4-mini proposer=claude-code budget.usd=20",
+        settings_from="search",
+        main_settings={**_SEARCH, **_RUN_FOLDER},
+        can_sweep=True,
+    ),
+    Command(
+        name="smoke",
+        function="smoke.smoke",
+        summary="Rehearse a search on a few examples, and project its bill and hours.",
+        details="Give it the settings of the search that you mean to run.",
+        example="smoke profile=paper task=math",
+        settings_from="smoke test",
+        main_settings={**_SEARCH, "smoke.usd=DOLLARS": "The most that the rehearsal spends."},
+    ),
+    Command(
+        name="eval",
+        function="searching.evaluate",
+        summary="Score one harness on the search split.",
+        details="HARNESS is a .py file, or the name of a shipped harness.",
+        example="eval mine.py data=file data.path=tickets.csv",
+        arguments=("HARNESS",),
+        settings_from="evaluation",
+        main_settings={**_TASK_AND_MODEL, **_CAP, "run=FOLDER": "Use the settings of this run.", **_CONFIG_FILE},
+        can_sweep=True,
+    ),
+    Command(
+        name="test",
+        function="searching.test",
+        summary="Test a run's winner on held-out examples, and give the verdict.",
+        example="test runs/tickets winner.max_context=2000",
+        takes_run=True,
+        settings_from="run",
+        main_settings={
+            "winner.max_context=TOKENS": "Choose the best harness that stays within this, for each example.",
+            "winner.max_usd=DOLLARS": "Choose the best harness that costs no more than this, for each example.",
+            "test.also=[NAME,FILE.py]": "More harnesses to test.",
+            "test.models=[NAME]": "More models to test on.",
+            "test.trials=N": "The attempts at each example.",
+            **_CAP,
+        },
+    ),
+    Command(
+        name="ask",
+        function="searching.ask",
+        summary="Prepare a folder in which you, or your agent, write candidates.",
+        details="The folder has the instructions in SKILL.md. With no settings, this goes on with the latest run.",
+        example="ask data=file data.path=tickets.csv to=turn-1",
+        takes_run=True,
+        own_settings={"to=FOLDER": "Where to prepare it. By default that is under runs/asks."},
+        settings_from="ask",
+        main_settings={**_TASK_AND_MODEL, "budget.candidates=N": "How many candidates to ask for.", **_CONFIG_FILE},
+    ),
+    Command(
+        name="tell",
+        function="searching.tell",
+        summary="Validate and evaluate the candidates in the folder that `ask` prepared.",
+        example="tell runs/tickets",
+        takes_run=True,
+        settings_from="run",
+        main_settings={"racing=false": "Score every candidate on the whole search set.", **_CAP},
+    ),
+    Command(
+        name="top",
+        function="history.top",
+        summary="List the candidates, with the best first.",
+        example="top runs/tickets",
+        takes_run=True,
+    ),
+    Command(
+        name="frontier",
+        function="history.frontier",
+        summary="List the candidates that no other beats in both score and context.",
+        example="frontier --json",
+        takes_run=True,
+    ),
+    Command(
+        name="show",
+        function="history.show",
+        summary="Print a candidate's result and its code.",
+        example="show 7",
+        arguments=("CANDIDATE",),
+        takes_run=True,
+    ),
+    Command(
+        name="diff",
+        function="history.diff",
+        summary="Print the change in code between two candidates, and the examples that it fixed and broke.",
+        example="diff zero_shot 7",
+        arguments=("CANDIDATE", "CANDIDATE"),
+        takes_run=True,
+    ),
+    Command(
+        name="failures",
+        function="history.failures",
+        summary="List the examples that a candidate missed.",
+        example="failures 7",
+        arguments=("CANDIDATE",),
+        takes_run=True,
+    ),
+    Command(
+        name="reads",
+        function="history.reads",
+        summary="Count the files that the proposer read, by iteration and kind.",
+        example="reads runs/tickets",
+        takes_run=True,
+    ),
+    Command(
+        name="report",
+        function="report.report",
+        summary="Write a run's report as one HTML page.",
+        example="report to=candidates.csv",
+        takes_run=True,
+        own_settings={
+            "to=FILE": "Where to write it. .md, .csv and .json give the table, and .svg the plots.",
+            "trace_mb=NUMBER": "The most megabytes of traces in the page.",
+            "port=NUMBER": "With --watch, the port to serve on.",
+        },
+        can_watch=True,
+    ),
+    Command(
+        name="export",
+        function="exports.export",
+        summary="Write a run's winner to a folder that works without the run.",
+        example="export to=triage",
+        takes_run=True,
+        own_settings={
+            "to=FOLDER": "A new or empty folder. By default it is under exports/.",
+            "candidate=ID": "Export this candidate in place of the winner.",
+        },
+        settings_from="run",
+    ),
+    Command(
+        name="predict",
+        function="exports.predict",
+        summary="Answer each row of a file with an export.",
+        example="predict triage new-tickets.csv to=answers.csv",
+        arguments=("FOLDER", "FILE"),
+        own_settings={
+            "to=FILE": "Where to write the answers, as .csv or .jsonl.",
+            "data.input=COLUMN": "The column that holds the inputs.",
+            "data.encoding=NAME": "The file's encoding, if it is not UTF-8.",
+            "data.sheet=NAME": "Which sheet of a workbook to read.",
+            "dataset=NAME": "Which data set the harness learns from, if its search had several.",
+            "task.path=FILE": "The file that defines the harness's tools.",
+        },
+        settings_from="export",
+        main_settings={"model=NAME": "Call another model than the search did.", **_CAP},
+    ),
+    Command(
+        name="init",
+        function="project.init",
+        summary="Write a small project that has a task of its own.",
+        example="init my-project",
+        arguments=("DIR",),
+    ),
+    Command(
+        name="ablation",
+        function="studies.ablation",
+        summary="Run the same search under each view of experience.",
+        example="ablation proposer=claude-code budget.iterations=5",
+        settings_from="study",
+        main_settings=_STUDY,
+    ),
+    Command(
+        name="compare",
+        function="studies.compare",
+        summary="Run the same search with each rival optimiser.",
+        example="compare proposer=agent 'study.rivals=[gepa]'",
+        settings_from="study",
+        main_settings={**_STUDY, "study.rivals=[NAME]": "Any of best_of_n, puct, gepa and openevolve."},
+    ),
+    Command(
+        name="test-ood",
+        function="studies.test_unseen",
+        summary="Score a classification run's winner and seeds on nine data sets that it never saw.",
+        example="test-ood 'ood.data=[banking77,ag_news]'",
+        takes_run=True,
+        settings_from="run",
+        main_settings={
+            "ood.data=[NAME]": "The data sets to use.",
+            "ood.examples=N": "The test examples of each.",
+            **_CAP,
+        },
+    ),
+    Command(
+        name="corpus",
+        function="machine.corpus",
+        summary="Build the corpus that math harnesses retrieve from.",
+        example="corpus corpus=open data=gsm8k",
+        settings_from="corpus",
+        main_settings={
+            "corpus=NAME": "open, paper, or your own with corpus=file corpus.path=FILE.",
+            "data=NAME": "The problems that the corpus must not give away.",
+        },
+    ),
+    Command(
+        name="doctor",
+        function="machine.doctor",
+        summary="Check, at no cost, that this machine can run a search.",
+        details="Give it the settings of the search that you mean to run.",
+        example="doctor profile=paper task=terminal",
+        settings_from="search",
+        main_settings=_SEARCH,
+    ),
+    Command(
+        name="serve",
+        function="machine.serve",
+        summary="Serve the local model and embedder with OpenAI's API.",
+        example="serve port=8001",
+        own_settings={"host=ADDRESS": "By default 127.0.0.1.", "port=NUMBER": "By default 8000."},
+        settings_from="server",
+        main_settings={"model.name=NAME": "The model to load.", "embedder.name=NAME": "The embedder to load."},
+    ),
+    Command(
+        name="completion",
+        function="completion.print_script",
+        summary="Print the script that makes a shell complete commands and settings.",
+        details="SHELL is bash, zsh or fish. Load the script from your shell's start-up file.",
+        example="completion bash >> ~/.bashrc",
+        arguments=("SHELL",),
+    ),
+    Command(
+        name="servers",
+        function="servers.print_servers",
+        summary="For scripts/stack: list the servers that the command which follows would need.",
+        arguments=("COMMAND",),
+        hidden=True,
+    ),
+]
+
+COMMANDS = {command.name: command for command in _COMMANDS}

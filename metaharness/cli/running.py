@@ -1,0 +1,32 @@
+"""Runs an operation with a display of its progress."""
+
+import asyncio
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from contextlib import redirect_stdout
+from typing import Any, TypeVar
+
+from metaharness.report.progress import Progress
+from metaharness.reporter import Reporter
+
+T = TypeVar("T")
+
+
+def with_progress(operation: Callable[[Reporter], Coroutine[Any, Any, T]], resume_with: str = "") -> T:
+    """Return the operation's result. SIGTERM stops it as Ctrl-C does.
+
+    `resume_with` is the start of the command that resumes the operation, up to the run folder. An error then says that.
+    """
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts a background job with SIGINT ignored.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    # Libraries may print, and standard output must hold nothing but the command's own result.
+    with Progress() as progress, redirect_stdout(sys.stderr):
+        try:
+            return asyncio.run(operation(progress))
+        except BaseException as error:
+            if progress.run and resume_with:
+                command = f"metaharness {resume_with}{shlex.quote(str(progress.run))}"
+                error.add_note(f"What was finished is kept. To resume: {command}")
+            raise
