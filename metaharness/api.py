@@ -26,7 +26,7 @@ from metaharness.reporter import Reporter, SilentReporter
 from metaharness.runs import folder
 from metaharness.runs.history import History
 from metaharness.runs.records import ranked
-from metaharness.tasks.custom.definition import GIVEN, Task, by_name
+from metaharness.tasks.custom.definition import TASK_FROM_PYTHON, Task, tools_by_name
 
 T = TypeVar("T")
 AnyPath = str | os.PathLike[str]
@@ -188,7 +188,7 @@ def load(
     """Start an exported harness. `settings` may name another model. There is no cap on spend unless they set one."""
     path = Path(folder).expanduser()
     config = export_config(path, _overrides({"budget.usd": None, **(settings or {})}))
-    return Loaded(serve_export(path, config, dataset, by_name(tools), SilentReporter()))
+    return Loaded(serve_export(path, config, dataset, tools_by_name(tools), SilentReporter()))
 
 
 def _overrides(settings: Settings) -> Overrides:
@@ -198,7 +198,7 @@ def _overrides(settings: Settings) -> Overrides:
 
 def _run_operation(operation: Callable[[Reporter], Coroutine[Any, Any, T]], task: Task | None, *, progress: bool) -> T:
     async def with_the_task(reporter: Reporter) -> T:
-        GIVEN.set(task)
+        TASK_FROM_PYTHON.set(task)
         return await operation(reporter)
 
     display = Progress() if progress else nullcontext(SilentReporter())

@@ -135,7 +135,7 @@ def test_numbers_are_read_as_they_show():
     columns = {"input": ["a"], "target": pyarrow.array([0.1], "float32"), "image": [b"\xff"]}
     parquet.write_table(pyarrow.table(columns), "a.parquet")
     Path("a.jsonl").write_text('{"input": "a", "target": {"n": 2}}\n{"input": "b", "target": 1.10}')
-    found = [sources.read_items(Path(f"a.{kind}"), sources.USUAL, "utf-8")[0] for kind in ("xlsx", "parquet", "jsonl")]
+    found = [sources.read_items(Path(f"a.{kind}"), sources.DEFAULT_COLUMNS, "utf-8")[0] for kind in ("xlsx", "parquet", "jsonl")]
     assert [[item.target for item in items] for items in found] == [
         ["15%", "1.10", "1.26"],
         ["0.1"],

@@ -46,7 +46,7 @@ async def open_gateway(
         if is_smoke_test:
             _cap_smoke_test(meter, settings, models_to_open.values(), reporter)
         elif usd is not None and budget.usd == "estimate":
-            meter.usd = meter.spent.usd + usd  # This holds only until the estimate has been made.
+            meter.max_usd = meter.spent.usd + usd  # This holds only until the estimate has been made.
         elif usd is not None:
             reporter.note(f"Spending is capped at ${usd:g} (budget.usd).")
 
@@ -59,17 +59,19 @@ async def open_gateway(
 
 def _cap_smoke_test(meter: Meter, settings: Settings, models: Iterable[Model], reporter: Reporter) -> None:
     """Replace the meter's dollar cap by this phase's share of `smoke.usd`, which holds even with `budget.usd=null`."""
-    models_are_free = meter.usd is None and settings.budget.usd == "auto"
+    models_are_free = meter.max_usd is None and settings.budget.usd == "auto"
     if not models_are_free:
         total_usd = settings.smoke.usd
         if isinstance(settings.budget.usd, int | float):
             total_usd = min(total_usd, settings.budget.usd)
         if meter.phase == "search":
-            meter.usd = _SMOKE_SEARCH_SHARE * total_usd
+            meter.max_usd = _SMOKE_SEARCH_SHARE * total_usd
         else:
             spent = meter.ledger.spent()
-            meter.usd = total_usd - sum(spent[payer].usd for payer in spent if not payer.startswith(f"{meter.phase}/"))
-        reporter.note(f"The smoke test's {meter.phase} is capped at ${meter.usd:.2f} (smoke.usd).")
+            meter.max_usd = total_usd - sum(
+                spent[payer].usd for payer in spent if not payer.startswith(f"{meter.phase}/")
+            )
+        reporter.note(f"The smoke test's {meter.phase} is capped at ${meter.max_usd:.2f} (smoke.usd).")
     for model in models:
         if model.vendor and prices.tariff(model) is None:
             reporter.note(f"Warning: no price is known for {model.settings.name}, so no cap holds its calls.")

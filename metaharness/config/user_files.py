@@ -17,7 +17,7 @@ _GROUPS_WITH_OWN_OPTION = ("task", "proposer", "model")
 
 
 def with_files_read(overrides: Overrides) -> Overrides:
-    """Replace each `config=FILE` by the settings in that file. Later files win, and the other overrides win over all."""
+    """Replace each `config=FILE` by the settings in that file. A later file wins, and any other override over all."""
     combined = Overrides()
     for override in overrides:
         if override.key == "config":
@@ -33,7 +33,7 @@ def as_yaml(values: Mapping[str, Any], overrides: Overrides) -> str:
 
 
 def _layered(lower: Overrides, upper: Overrides) -> Overrides:
-    """Put overrides on top of others. If both choose a model, say, and differ, the lower one's `model.*` are dropped."""
+    """Put overrides on top of others. If they choose different models, say, the lower `model.*` are dropped."""
     replaced = [group for group in GROUPS if group in lower and group in upper and lower.get(group) != upper.get(group)]
     return lower.without(*upper.keys).where(lambda key: not is_inside(key, *replaced)) + upper
 

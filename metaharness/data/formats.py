@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from metaharness.data import binary
 from metaharness.data.tables import (
-    OTHER,
+    EXTRA_COLUMN_PREFIX,
     SUFFIXES,
     Columns,
     JsonNumber,
@@ -225,7 +225,7 @@ def _column_positions(header: Sequence[str], columns: Mapping[str, str], wanted:
     if wanted.others:
         for position, name in enumerate(header):
             is_repeat = name in header[:position]
-            key = f"{OTHER}{name} ({position + 1})" if is_repeat else f"{OTHER}{name}"
+            key = f"{EXTRA_COLUMN_PREFIX}{name} ({position + 1})" if is_repeat else f"{EXTRA_COLUMN_PREFIX}{name}"
             positions[key] = position
     return positions
 

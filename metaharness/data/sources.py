@@ -14,7 +14,7 @@ from metaharness.data.tables import SUFFIXES, Columns, Table, from_records
 from metaharness.errors import UserError
 
 # The columns that are looked for when the user names none.
-USUAL = Columns(
+DEFAULT_COLUMNS = Columns(
     required={
         "input": ("input", "text", "question", "problem"),
         "target": ("target", "label", "answer", "category"),
@@ -42,7 +42,7 @@ def user_files(
     subset: str | None = None,
 ) -> Dataset:
     """Read a data set from the user's file, from their folder of splits, or from the hub."""
-    wanted = USUAL.named(input=input, target=target)
+    wanted = DEFAULT_COLUMNS.with_chosen_names(input=input, target=target)
     if path.startswith(hub.PREFIX):
         dataset = _from_hub(path.removeprefix(hub.PREFIX), subset, wanted, seed)
     else:
@@ -96,7 +96,7 @@ def published(
     items_by_split = {}
     for split, file in files.items():
         path = download(f"{folder}/{file['name']}", file["sha256"])
-        items, _ = read_items(path, USUAL, "utf-8")
+        items, _ = read_items(path, DEFAULT_COLUMNS, "utf-8")
         items_by_split[split] = [Item(item.id, item.input, item.target.removeprefix(target_prefix)) for item in items]
     return Dataset(name="", splits=items_by_split, instruction=instruction, grader=grader)
 
@@ -111,10 +111,10 @@ def file_named(folder: Path, stem: str) -> Path | None:
 
 def read_items(path: Path, wanted: Columns, encoding: str, sheet: str | None = None) -> tuple[list[Item], str]:
     """Return a file's examples, and a note that tells the user how it was read."""
-    return _to_items(path.name, limited_table(path, wanted, encoding, sheet))
+    return _to_items(path.name, read_table_within_limits(path, wanted, encoding, sheet))
 
 
-def limited_table(path: Path, wanted: Columns, encoding: str, sheet: str | None) -> Table:
+def read_table_within_limits(path: Path, wanted: Columns, encoding: str, sheet: str | None) -> Table:
     """Read a table, or raise UserError if its file is missing or too large."""
     if not path.is_file():
         raise UserError(f"{path} is not a file: correct the path.")

@@ -10,7 +10,9 @@ from typing import Any
 from metaharness.errors import UserError
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
-OTHER = "other:"  # With `Columns.others`, a row also holds each column under this prefix and the column's own name.
+EXTRA_COLUMN_PREFIX = (
+    "other:"  # With `Columns.others`, a row also holds each column under this prefix and the column's own name.
+)
 _RECORDS_SCANNED_FOR_KEYS = 1000  # The first record may lack a key that others have.
 
 Row = tuple[int, dict[str, str]]  # A line number, and that line's cells by setting.
@@ -25,7 +27,7 @@ class Columns:
     group: str = "data"  # The config group of those settings and of `encoding`, which error messages name.
     others: bool = False  # Whether rows also hold every column, by its own name.
 
-    def named(self, **user_names: str | None) -> "Columns":
+    def with_chosen_names(self, **user_names: str | None) -> "Columns":
         """Return a copy in which each column that the user names is required, under that name alone."""
         names = {setting: (str(name),) for setting, name in user_names.items() if name is not None}
         optional = {setting: usual for setting, usual in self.optional.items() if setting not in names}
@@ -63,7 +65,7 @@ def from_records(origin: object, records: Iterable[tuple[int, Any]], wanted: Col
         cells = {setting: cell_text(values.get(column)) for setting, column in columns.items()}
         if wanted.others:
             for name, value in record.items():
-                cells[f"{OTHER}{name}"] = _with_numbers_parsed(value)
+                cells[f"{EXTRA_COLUMN_PREFIX}{name}"] = _with_numbers_parsed(value)
         return cells
 
     return Table(columns, ((line, cells_of(record)) for line, record in chain(first_records, remaining)))

@@ -25,8 +25,8 @@ def cap_by_estimate(estimate: Estimate, plan: Any, meter: Meter, folder: Path, r
         usd = max(1, math.ceil(meter.spent.usd + MARGIN * estimate.total.usd))
         caps_by_phase[meter.phase] = {"plan": digest(plan), "usd": usd}
         write_atomically(file, json_line(caps_by_phase))
-    meter.usd = float(caps_by_phase[meter.phase]["usd"])
-    reporter.note(f"Spending is capped at ${meter.usd:,.0f}, about {MARGIN} times the first estimate (budget.usd).")
+    meter.max_usd = float(caps_by_phase[meter.phase]["usd"])
+    reporter.note(f"Spending is capped at ${meter.max_usd:,.0f}, about {MARGIN} times the first estimate (budget.usd).")
 
 
 def announce(estimate: Estimate, basis: str, meter: Meter, reporter: Reporter) -> None:
@@ -34,8 +34,8 @@ def announce(estimate: Estimate, basis: str, meter: Meter, reporter: Reporter) -
     if not estimate.total.usd:
         return
     note = f"Estimate: {estimate.describe(meter.spent)}, {basis}."
-    if meter.usd is None:
+    if meter.max_usd is None:
         note += " There is no dollar cap."
-    elif meter.spent.usd + estimate.total.usd > meter.usd:
-        note += f" It stops at ${meter.usd:g}."
+    elif meter.spent.usd + estimate.total.usd > meter.max_usd:
+        note += f" It stops at ${meter.max_usd:g}."
     reporter.note(note)

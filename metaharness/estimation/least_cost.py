@@ -21,7 +21,7 @@ async def check_affordable(
 ) -> None:
     """Raise `UserError` if a cap would end the search before its seeds, and its first proposal, are evaluated."""
     gateway = evaluator.gateway
-    if gateway.meter.usd is None and gateway.meter.tokens is None:
+    if gateway.meter.max_usd is None and gateway.meter.max_tokens is None:
         return
     seed_costs = [await _least_cost_of(evaluator, seed) for seed in seeds]
     least = sum(seed_costs, Cost())

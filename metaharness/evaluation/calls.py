@@ -135,5 +135,5 @@ class EmbedCalls:
             raise Rejected("this run has no embedder: that needs the [local] extra, or embedder=openai")
         texts = checked(_EmbedRequest, arguments).texts
         self._record("embed", texts=texts)
-        vectors = await self._embeddings.of(texts)
+        vectors = await self._embeddings.embed(texts)
         return vectors.tolist()

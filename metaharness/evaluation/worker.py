@@ -252,7 +252,7 @@ def main() -> NoReturn:
     if sys.argv[1] == "confined":
         from metaharness.sandbox import kernel
 
-        confine_fork = kernel.narrowing()
+        confine_fork = kernel.prepare_example_confinement()
     with suppress(EOFError, BrokenPipeError):
         Worker(confine_fork).serve()
     os._exit(0)

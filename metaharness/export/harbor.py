@@ -92,5 +92,5 @@ class _HarborsContainer(UngradedTask):
         self._trajectory = trajectory
 
     def episode_services(self, attempt: Attempt) -> Mapping[str, Service]:
-        attempt.listeners.append(self._trajectory.hear)
+        attempt.listeners.append(self._trajectory.add_event)
         return {"shell": Shell(partial(execute, self._environment), math.inf, attempt.record)}

@@ -39,7 +39,7 @@ class Embeddings:
             "CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)"
         )
 
-    async def of(self, texts: Sequence[str]) -> Vectors:
+    async def embed(self, texts: Sequence[str]) -> Vectors:
         """Return a vector of length 1 for each text.
 
         A text always gets the vector that was first computed for it, so a rerun ranks alike and costs nothing.

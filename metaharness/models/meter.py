@@ -14,11 +14,11 @@ _ROUNDING_USD = 1e-9  # Rounding in a sum of floats must not count as passing th
 class Meter:
     """Counts what one phase of a run spends, and admits a call only if its worst case fits under the caps."""
 
-    def __init__(self, ledger: Ledger, phase: str, usd: float | None, tokens: int | None) -> None:
+    def __init__(self, ledger: Ledger, phase: str, max_usd: float | None, max_tokens: int | None) -> None:
         self.ledger = ledger
         self.phase = phase
-        self.usd = usd  # The cap on dollars, if there is one.
-        self.tokens = tokens  # The cap on tokens, if there is one.
+        self.max_usd = max_usd
+        self.max_tokens = max_tokens
         self.spent = sum(self.by_payer().values(), Cost())
         self.priced = True  # False once a model with no known price uses this meter.
         self.reached: str | None = None  # The cap that has ended the work. No more calls are admitted.
@@ -43,10 +43,10 @@ class Meter:
     def cap_passed_by(self, more: Cost) -> str | None:
         """Return the cap that spending `more` would pass, as in "budget.usd=5", or None if it fits."""
         total = self.spent + more
-        if self.usd is not None and total.usd > self.usd + _ROUNDING_USD:
-            return f"budget.usd={self.usd:g}"
-        if self.tokens is not None and total.tokens > self.tokens:
-            return f"budget.tokens={self.tokens}"
+        if self.max_usd is not None and total.usd > self.max_usd + _ROUNDING_USD:
+            return f"budget.usd={self.max_usd:g}"
+        if self.max_tokens is not None and total.tokens > self.max_tokens:
+            return f"budget.tokens={self.max_tokens}"
         return None
 
     @asynccontextmanager

@@ -37,7 +37,7 @@ class Relay:
         self.address = address
         self.port = 0  # `serve` sets it.
         self.usages: list[Usage] = []
-        self.fault: asyncio.Future[Exception] = asyncio.Future()  # Gets the error for which the agent must be stopped.
+        self.fatal_error: asyncio.Future[Exception] = asyncio.Future()  # The agent must stop for it.
         self._gateway = gateway
         self._payer = payer
         self._client = client
@@ -62,8 +62,8 @@ class Relay:
                 await self._gateway.check_health()
                 return _error_response(400, str(error))
         except Exception as error:  # The run must hear of a spent budget, an outage or a full disk.
-            if not self.fault.done():
-                self.fault.set_result(error)
+            if not self.fatal_error.done():
+                self.fatal_error.set_result(error)
             status = 402 if isinstance(error, BudgetSpent) else 503
             return _error_response(status, "the gateway has stopped")
 

@@ -6,7 +6,7 @@ from metaharness.config.data import evaluation_inputs, read_datasets
 from metaharness.config.objects import build_task
 from metaharness.config.settings import Settings
 from metaharness.reporter import Reporter
-from metaharness.tasks.math.task import Math, describe
+from metaharness.tasks.math.task import Math, describe_corpus
 
 
 async def build_corpus(settings: Settings, reporter: Reporter) -> dict[str, Any]:
@@ -18,7 +18,7 @@ async def build_corpus(settings: Settings, reporter: Reporter) -> dict[str, Any]
     return {
         "folder": str(corpus.folder),
         "size": len(corpus),
-        "read": corpus.facts["read"],
-        "summary": describe(corpus, overlaps),
+        "read": corpus.description["read"],
+        "summary": describe_corpus(corpus, overlaps),
         "masked": [vars(overlap) for overlap in overlaps],
     }

@@ -112,7 +112,7 @@ def _tensor_parallel(model: str, gpus: list[Gpu]) -> int:
     one_card_gib = (needs.weights_gib + _WORKING_GIB) / needs.memory_share
     raise UserError(
         f"{model} does not fit {_describe(gpus)} with REPLICAS={replicas}: each replica needs one card of "
-        f"{one_card_gib:.0f} GiB, or 2, 4 or 8 smaller ones. Use other GPUs, or set TENSOR_PARALLEL to try all the same."
+        f"{one_card_gib:.0f} GiB, or 2, 4 or 8 smaller ones. Use other GPUs, or set TENSOR_PARALLEL to try anyway."
     )
 
 

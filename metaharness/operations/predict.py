@@ -9,7 +9,7 @@ from typing import Any
 from metaharness.concurrency import run_concurrently
 from metaharness.config.loading import Config
 from metaharness.data import sources
-from metaharness.data.tables import OTHER, Columns
+from metaharness.data.tables import EXTRA_COLUMN_PREFIX, Columns
 from metaharness.errors import HarnessError, UserError
 from metaharness.export.folder import read_manifest
 from metaharness.export.serving import ExportServer, serve_export
@@ -69,8 +69,10 @@ def _check_output(output: Path, input_file: Path) -> None:
 
 
 def _read_rows(request: PredictRequest) -> list[Row]:
-    columns = Columns({"input": sources.USUAL.required["input"]}, others=True).named(input=request.input_column)
-    table = sources.limited_table(request.file, columns, request.encoding, request.sheet)
+    columns = Columns({"input": sources.DEFAULT_COLUMNS.required["input"]}, others=True).with_chosen_names(
+        input=request.input_column
+    )
+    table = sources.read_table_within_limits(request.file, columns, request.encoding, request.sheet)
     return [row for _, row in table.rows]
 
 
@@ -103,7 +105,11 @@ async def _answer_all(
 
 def _with_answer(row: Row, answer: Answer, new_columns: Sequence[str]) -> Row:
     """Return the user's own columns, and then the new ones. A new column never replaces one of the user's."""
-    cells = {key.removeprefix(OTHER): value for key, value in row.items() if key.startswith(OTHER)}
+    cells = {
+        key.removeprefix(EXTRA_COLUMN_PREFIX): value
+        for key, value in row.items()
+        if key.startswith(EXTRA_COLUMN_PREFIX)
+    }
     for name in new_columns:
         column = name
         while column in cells:

@@ -38,7 +38,7 @@ async def supervised(work: Awaitable[str], relay: Relay | None, timeout: float) 
     error is then raised.
     """
     turn = asyncio.ensure_future(work)
-    relay_error: asyncio.Future[Any] = relay.fault if relay else asyncio.Future()
+    relay_error: asyncio.Future[Any] = relay.fatal_error if relay else asyncio.Future()
     try:
         await asyncio.wait([turn, relay_error], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
     finally:

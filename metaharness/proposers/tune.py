@@ -1,4 +1,4 @@
-"""`proposer=tune`, which needs no key. It writes no new code: Optuna picks values for a harness's declared constants."""
+"""`proposer=tune`, which needs no key. It writes no new code: Optuna picks values for declared constants."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,7 @@ class Family:
     """All the harnesses that differ from one harness only in the values of their constants."""
 
     name: str
-    source: str
+    code: str
     space: "dict[str, BaseDistribution]"  # The values that each constant may take, by its name.
 
     def parameter_name(self, constant: str) -> str:
@@ -99,7 +99,7 @@ class Tune(Proposer):
             study.tell(trial, state=optuna.trial.TrialState.FAIL)  # It has no score yet, so the sampler must ignore it.
 
             settings = ", ".join(f"{name}={value!r}" for name, value in values.items())
-            code = source.rewrite(family.source, values, f"{family.name} with {settings}.")
+            code = source.rewrite(family.code, values, f"{family.name} with {settings}.")
             if source.fingerprint(code) in tried:
                 continue
             tried.add(source.fingerprint(code))

@@ -60,7 +60,7 @@ class Corpus:
     def __init__(self, folder: Path, reporter: Reporter) -> None:
         self.folder = folder
         self.store = Store(folder)
-        self.facts = read_description(folder)
+        self.description = read_description(folder)
         self._reporter = reporter
         self._metadata = np.load(folder / "metadata.npy")
         self._has_entries = len(self._metadata) > 0  # A corpus without any has no indexes.
@@ -76,7 +76,7 @@ class Corpus:
 
     def count_by(self, column: str) -> Counter[str]:
         """Count the entries that are not masked, by "source" or by "topic". A name that has none is left out."""
-        names = self.facts[column]
+        names = self.description[column]
         counts = np.bincount(self._metadata[column][self._unmasked], minlength=len(names)).tolist()
         return Counter({name: count for name, count in zip(names, counts, strict=True) if count > 0})
 
@@ -165,7 +165,7 @@ class Corpus:
     def _has_any_name(self, column: str, names: tuple[str, ...]) -> NDArray[np.bool_]:
         """Return, for each entry, whether its source or topic is one of `names`. Case does not matter."""
         wanted = {name.casefold() for name in names}
-        is_wanted = np.array([name.casefold() in wanted for name in self.facts[column]], bool)
+        is_wanted = np.array([name.casefold() in wanted for name in self.description[column]], bool)
         name_numbers: Ids = self._metadata[column]
         return is_wanted[name_numbers]
 

@@ -40,7 +40,7 @@ async def load_vectors(
 async def _write_vectors(draft: Path, store: Store, field: Field, embeddings: Embeddings, reporter: Reporter) -> None:
     """Append the entries' vectors to `draft`, going on after the last whole batch that it holds."""
     with draft.open("ab") as file, reporter.step(f"embedding the corpus's {field}s, once", len(store), "") as advance:
-        first_vector = await embeddings.of(list(store.texts(field, start=0, stop=1)))
+        first_vector = await embeddings.embed(list(store.texts(field, start=0, stop=1)))
         row_bytes = first_vector.nbytes
         whole_batches = os.fstat(file.fileno()).st_size // (row_bytes * _BATCH_SIZE)
         rows_done = whole_batches * _BATCH_SIZE

@@ -69,7 +69,7 @@ class CorpusCalls:
             find = partial(self._corpus.bm25, request.query)
         else:
             await self._embed_corpus(request.field)
-            [query_vector] = await self._embeddings.of([request.query])
+            [query_vector] = await self._embeddings.embed([request.query])
             find = partial(self._corpus.nearest, query_vector)
         return await self._answer(request, lambda: find(k=request.k, field=request.field, filters=request.filters))
 

@@ -112,6 +112,7 @@ async def optimise(search: RivalSearch) -> None:
 
     adapter = _Adapter(search)
     examples = search.evaluator.examples("search")
+    prompt_template = f"{search.task_description}\n\n{_REFLECTION}Write a better one. {REPLY_FORM}"
 
     def run_package() -> None:
         with suppress(_HostHasStopped):
@@ -121,7 +122,7 @@ async def optimise(search: RivalSearch) -> None:
                 valset=examples,
                 adapter=adapter,
                 reflection_lm=adapter.reflect,
-                reflection_prompt_template=f"{search.task_description}\n\n{_REFLECTION}Write a better one. {REPLY_FORM}",
+                reflection_prompt_template=prompt_template,
                 stop_callbacks=adapter.should_stop,
                 logger=adapter,
                 run_dir=str(search.run.private / "gepa"),  # It resumes from there.

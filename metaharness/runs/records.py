@@ -133,7 +133,7 @@ class Candidate:
     def to_json(self) -> dict[str, Any]:
         """Return its own fields and those of its result in one flat object, which suits `grep` and `jq`."""
         flat = asdict(self)
-        result = flat.pop("result")
+        result: dict[str, Any] | None = flat.pop("result")
         if result is None:
             result = dict.fromkeys(field.name for field in fields(Result))
         return flat | {"flags": list(self.flags), "control": self.control} | result

@@ -93,7 +93,7 @@ def confine(
     _sandbox_filter(allow_tcp=port is not None).load()
 
 
-def narrowing() -> Callable[[str], None]:
+def prepare_example_confinement() -> Callable[[str], None]:
     """Return a function that restricts its caller further: to writing in one folder, and to being a single process.
 
     A worker forks for each example, and the fork calls that function. The filter is compiled here, once, for speed.

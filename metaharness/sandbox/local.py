@@ -79,7 +79,7 @@ def best_available() -> Sandbox:
         return Unconfined()
 
 
-def write_commands(folder: Path) -> None:
+def write_launcher_scripts(folder: Path) -> None:
     """Create `folder` with scripts that run this Python and `metaharness`, for a shell that has neither on its path."""
     folder.mkdir(parents=True)
     arguments_by_name = {"python": "", "python3": "", "metaharness": "-m metaharness"}
@@ -98,7 +98,7 @@ def supervised_command(argv: Sequence[str], policy: Policy, abi: int | None) -> 
     scratch = folder / "scratch"
     scratch.mkdir()
     tools = folder / "tools"
-    write_commands(tools / "bin")
+    write_launcher_scripts(tools / "bin")
     # A checkout holds `.env` and runs, so it cannot be on Python's path. This link stands in for it.
     (tools / "metaharness").symlink_to(PACKAGE)
 

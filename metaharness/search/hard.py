@@ -35,7 +35,7 @@ async def choose(
     reporter: Reporter,
 ) -> None:
     """Score the baseline on the pools, and store in the run which examples make up the hard set."""
-    # Under another name the split gets other samples, so the baseline's bad luck here does not follow it into the search.
+    # Under another name the split gets other samples, so the baseline's bad luck does not carry into the search.
     screening = replace(evaluator, datasets=pools).with_copy_of_split("search", named="screen")
     folder = run_path / "private" / "screen"
     reporter.start("finding what the baseline gets wrong", screening.count_trials("screen"))

@@ -11,7 +11,7 @@ from metaharness.proposers.workspace import Workspace
 from metaharness.runs.history import History
 from metaharness.runs.trace import Trace
 from metaharness.runs.views import copy_view
-from metaharness.sandbox.local import write_commands
+from metaharness.sandbox.local import write_launcher_scripts
 from metaharness.search import outbox
 from metaharness.search.settings import SearchPlan
 from metaharness.search.skill import render_skill
@@ -43,7 +43,7 @@ class Workspaces:
         """Prepare a workspace for the user, or an agent of theirs. Its `bin/` has `metaharness` and `python`."""
         self._set_aside_interrupted_turn()
         await self._fill(folder, in_sandbox=False)
-        write_commands(folder / "bin")
+        write_launcher_scripts(folder / "bin")
         return self.at(folder)
 
     def at(self, folder: Path, transcript_path: Path | None = None) -> Workspace:

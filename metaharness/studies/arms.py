@@ -83,7 +83,7 @@ async def _run_arms(
             shortfall = allowed_proposals - sum(not candidate.is_seed for candidate in outcome.candidates)
             if shortfall > 0:
                 reporter.note(
-                    f"Warning: {name} made {shortfall} fewer than its {allowed_proposals} proposals: see {outcome.path}."
+                    f"Warning: {name} made {shortfall} fewer than its {allowed_proposals} proposals: see {run_path}."
                 )
             held_out_score = await _test_winner(run_path, reporter) if with_test else None
             arms.append(Arm(name, seed, outcome.candidates, outcome.spent, held_out_score))

@@ -80,7 +80,7 @@ class Registry(Server):
 
 
 def test_an_image_is_pulled_first_and_a_limit_is_waited_out_or_explained(user, monkeypatch):
-    monkeypatch.setattr(images, "PAUSES", (0, 0, 0))
+    monkeypatch.setattr(images, "SECONDS_BEFORE_PULLS", (0, 0, 0))
     with closing(Registry(refusals=lambda: True)) as registry:
         name = f"127.0.0.1:{registry.port}/task:1"
         config = copy_task("greeting") / "task.toml"

@@ -48,7 +48,7 @@ class Task:
         self.grade = grade
         self.instruction = instruction
         self.labels = list(labels)
-        self.tools = by_name(tools)
+        self.tools = tools_by_name(tools)
         if isinstance(labels, str):
             raise UserError("labels is one string: give a list of them.")
         self.examples = _to_examples(examples)
@@ -64,10 +64,12 @@ class Task:
 
 
 # The task that was passed to the Python API. It is used in place of a file.
-GIVEN: ContextVar[Task | None] = ContextVar("task", default=None)
+TASK_FROM_PYTHON: ContextVar[Task | None] = ContextVar("task", default=None)
 
 
-def by_name(tools: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
+def tools_by_name(
+    tools: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]],
+) -> dict[str, Callable[..., Any]]:
     """Return the tools by their names. Raise UserError if a name could not be called as `ctx.tools.NAME`."""
     named = dict(tools) if isinstance(tools, Mapping) else {getattr(tool, "__name__", ""): tool for tool in tools}
     for name in named:
@@ -81,7 +83,7 @@ def find(path: str | None) -> Task:
 
     The file runs as a script would, with its own folder on the import path.
     """
-    given = GIVEN.get()
+    given = TASK_FROM_PYTHON.get()
     if given:
         return given
     if path is None:

@@ -91,7 +91,7 @@ class File:
             return [hashlib.file_digest(file, "sha256").hexdigest(), self.encoding, self.problem, self.solution]
 
     def batches(self, checkpoint: int | None) -> Iterator[Batch]:
-        wanted = _COLUMNS.named(problem=self.problem, solution=self.solution)
+        wanted = _COLUMNS.with_chosen_names(problem=self.problem, solution=self.solution)
         rows = read_table(Path(self.path), wanted, self.encoding).rows
         yield from _batches_by_count((self._to_entry(line, row) for line, row in rows), checkpoint)
 

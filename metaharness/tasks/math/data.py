@@ -120,7 +120,7 @@ def one_step(seed: int) -> Dataset:
 
 def user_files(path: str, input: str | None, target: str | None, encoding: str, instruction: str, seed: int) -> Dataset:
     """Read problems from the user's file, or from their folder of splits."""
-    wanted = _COLUMNS.named(input=input, target=target)
+    wanted = _COLUMNS.with_chosen_names(input=input, target=target)
 
     def read(file: Path) -> tuple[list[Item], str]:
         items, note = sources.read_items(file, wanted, str(encoding))

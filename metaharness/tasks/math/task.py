@@ -114,7 +114,7 @@ class Math(Task):
     @asynccontextmanager
     async def open(self, resources: Resources) -> AsyncIterator[None]:
         self._corpus, overlaps = await self.masked_corpus(resources.problems, resources.reporter)
-        note = describe(self._corpus, overlaps)
+        note = describe_corpus(self._corpus, overlaps)
         if overlaps:
             report = resources.private / "decontamination.json"
             write_atomically(report, json_line([asdict(overlap) for overlap in overlaps], indent=2))
@@ -151,7 +151,7 @@ class Math(Task):
         yield Episode(grade)
 
 
-def describe(corpus: Corpus, overlaps: list[Overlap]) -> str:
+def describe_corpus(corpus: Corpus, overlaps: list[Overlap]) -> str:
     """Return a note for the user on the size of the corpus, and on what was masked in it."""
     size = f"Corpus: {len(corpus):,} solved problems."
     if not overlaps:

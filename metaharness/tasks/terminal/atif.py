@@ -18,7 +18,7 @@ class Trajectory:
         self._model = model
         self._steps: list[dict[str, Any]] = [{"source": "user", "message": instruction}]
 
-    def hear(self, event: str, fields: dict[str, Any]) -> None:
+    def add_event(self, event: str, fields: dict[str, Any]) -> None:
         """Add one event of the trace. All but answered model calls and shell commands are ignored."""
         if event == "llm" and "reply" in fields:
             self._add_model_call(fields)

@@ -40,9 +40,9 @@ async def episode(
     ):
 
         async def wait_for_agent() -> ModelUse:
-            await asyncio.wait([trial_run, relay.fault], return_when=asyncio.FIRST_COMPLETED)
-            if relay.fault.done():
-                raise relay.fault.result()
+            await asyncio.wait([trial_run, relay.fatal_error], return_when=asyncio.FIRST_COMPLETED)
+            if relay.fatal_error.done():
+                raise relay.fatal_error.result()
             _record_trajectory(trial.paths.agent_dir / "trajectory.json", relay.token, record)
             return ModelUse(
                 calls=len(relay.usages),

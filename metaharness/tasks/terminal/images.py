@@ -13,7 +13,7 @@ from harbor.models.task.task import Task
 from metaharness.errors import Outage, UserError
 from metaharness.reporter import Reporter
 
-PAUSES = (0, 5, 20, 60)  # Seconds before each try.
+SECONDS_BEFORE_PULLS = (0, 5, 20, 60)  # Seconds before each try.
 _CONCURRENT_PULLS = 3
 _ERROR_CHARACTERS = 300
 # An error with one of these phrases would only come again, so the pull is not retried.
@@ -67,7 +67,7 @@ async def _pull(image: str) -> None:
     """Pull one image, with retries. Raise UserError if there is no such image, and Outage if every try fails."""
     login_folder = os.environ.get("STACK_DOCKER_LOGIN")  # `scripts/stack` mounts the host's Docker login there.
     options = ["--config", login_folder] if login_folder else []
-    for pause in PAUSES:
+    for pause in SECONDS_BEFORE_PULLS:
         await asyncio.sleep(pause)
         error = await _run_docker(*options, "pull", "--quiet", image)
         if not error:
@@ -75,7 +75,7 @@ async def _pull(image: str) -> None:
         if any(phrase in error.lower() for phrase in _NO_SUCH_IMAGE):
             raise UserError(f"Cannot pull {image} ({error}): run `docker login`, or add its task to data.exclude.")
     raise Outage(
-        f"Cannot pull {image} in {len(PAUSES)} tries ({error}). {_ABOUT_DOCKER_HUB} "
+        f"Cannot pull {image} in {len(SECONDS_BEFORE_PULLS)} tries ({error}). {_ABOUT_DOCKER_HUB} "
         "The images that were pulled are kept, so run the command again later."
     )
 

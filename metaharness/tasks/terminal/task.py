@@ -154,7 +154,7 @@ class Terminal(Task):
             return
 
         trajectory = Trajectory(item.input, attempt.gateway.provider.settings.name)
-        attempt.listeners.append(trajectory.hear)
+        attempt.listeners.append(trajectory.add_event)
         async with self._harness_episode(task, attempt) as episode:
             yield episode
         if attempt.attachment:
