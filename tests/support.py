@@ -15,6 +15,9 @@ import pytest
 from scripted import COLOURS
 
 from metaharness.cli import main
+from metaharness.config.experiment import Experiment
+from metaharness.config.loading import new_config
+from metaharness.config.overrides import Overrides
 
 ROOT = Path(__file__).parents[1]
 MIRROR = Path(os.environ.get("METAHARNESS_MIRROR") or ROOT.parent / "shared" / "data").absolute()
@@ -29,6 +32,14 @@ DOCKER = {name: value for name, value in os.environ.items() if name.startswith("
     "PATH": os.pathsep.join([os.defpath, str(Path(shutil.which("docker") or "/usr/bin/docker").parent)]),
 }
 IN_CI = bool(os.environ.get("CI"))
+
+
+def config_of(*words):
+    return new_config(Overrides.parse(words))
+
+
+def experiment_of(*words):
+    return Experiment.build(config_of(*words))
 
 
 def unavailable(reason):

@@ -5,13 +5,12 @@ import json
 import os
 
 import pytest
-from support import harness, mirror, read_lines
+from support import experiment_of, harness, mirror, read_lines
 
-from metaharness.config.compose import compose
-from metaharness.config.setup import Setup
 from metaharness.data.dataset import Dataset, Item
-from metaharness.loop.audit import Audit
+from metaharness.runs.harness_files import HarnessFiles
 from metaharness.sandbox.local import PACKAGE
+from metaharness.search.audit import Audit
 
 ROWS = {
     "My card was swallowed by the machine outside the station on Monday": "card",
@@ -26,7 +25,7 @@ AUDIT = Audit([Dataset("banking", {"search": ITEMS}, "Route this message.", sort
 
 
 def holding(head):
-    return AUDIT.of(harness("return ctx.llm(input).text", head=head))
+    return AUDIT.check(HarnessFiles(harness("return ctx.llm(input).text", head=head)))
 
 
 @pytest.mark.parametrize(
@@ -79,9 +78,9 @@ def test_labels_and_ordinary_prompts_raise_no_flag():
 )
 def test_no_shipped_harness_is_flagged(settings):
     os.environ["METAHARNESS_MIRROR"] = str(mirror())
-    audit = Audit(Setup(compose(settings)).whole_datasets)
+    audit = Audit(experiment_of(*settings).data.whole)
     files = [*PACKAGE.glob("tasks/*/seeds/*.py"), *PACKAGE.glob("tasks/*/references/*.py")]
-    assert {file.name: flags for file in files if (flags := audit.of(file.read_text()).flags)} == {}
+    assert {file.name: flags for file in files if (flags := audit.check(HarnessFiles(file.read_text())).flags)} == {}
     assert len(files) > 12
 
 
@@ -101,5 +100,7 @@ def test_short_inputs_in_a_prompt_are_no_table_and_names_are_found_as_written():
         Item(text, text, label) for text, label in [("Thank you!", "thanks"), ("Hi all", "hello"), ("not sure", "no")]
     ]
     audit = Audit([Dataset("terminal_bench_2", {"search": items})])
-    found = audit.of(harness("return 'As in Terminal-Bench: thanks (thank you), hello (hi all). If not sure, say no.'"))
+    found = audit.check(
+        HarnessFiles(harness("return 'As in Terminal-Bench: thanks (thank you), hello (hi all). If not sure, say no.'"))
+    )
     assert (found.table, found.flags[-1]) == ("", "names terminal_bench_2")

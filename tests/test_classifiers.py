@@ -6,10 +6,8 @@ from pathlib import Path
 
 import pytest
 from scripted import text_of
-from support import mirror, tickets, write_lines
+from support import experiment_of, mirror, tickets, write_lines
 
-from metaharness.config.compose import compose
-from metaharness.config.setup import Setup
 from metaharness.harness import TextIndex
 
 
@@ -86,7 +84,7 @@ def test_retrieval_works_on_chinese_and_smiles(method):
 )
 def test_a_public_set_has_its_labels_and_no_text_in_two_splits(monkeypatch, name, labels):
     monkeypatch.setenv("METAHARNESS_MIRROR", str(mirror()))
-    [dataset] = Setup(compose([f"data={name}", "data.sample=null"])).datasets
+    [dataset] = experiment_of(f"data={name}", "data.sample=null").data.sampled
     texts = [item.input for items in dataset.splits.values() for item in items]
     assert (len(dataset.labels), len(set(texts))) == (labels, len(texts))
     assert len({item.target for item in dataset.items("train")}) > 0.9 * labels
@@ -96,5 +94,5 @@ def test_a_set_from_the_hub_is_read_by_its_columns():
     for split in ("train", "test"):
         write_lines(f"reviews/{split}.jsonl", ({"text": f"{split} {n}", "label": n % 5} for n in range(40)))
     settings = ["data=amazon_reviews", f"data.sets.amazon_reviews.id={Path('reviews').absolute()}"]
-    [dataset] = Setup(compose(settings)).datasets
+    [dataset] = experiment_of(*settings).data.sampled
     assert {(item.input, item.target) for item in dataset.items("test")} >= {("test 0", "1"), ("test 9", "5")}

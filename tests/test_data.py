@@ -7,10 +7,8 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import mirror
+from support import experiment_of, mirror
 
-from metaharness.config.compose import compose
-from metaharness.config.setup import Setup
 from metaharness.errors import UserError
 from metaharness.grading.rules import GRADERS
 from metaharness.harness import read_answer
@@ -20,7 +18,7 @@ CLEAN = "input,target\n" + "".join(f'"{text}",{label}\n' for text, label in ROWS
 
 
 def load(*overrides):
-    return Setup(compose(overrides)).datasets
+    return experiment_of(*overrides).data.sampled
 
 
 def read(content, name="data.csv", *overrides):

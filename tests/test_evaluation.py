@@ -10,7 +10,7 @@ import pytest
 from scripted import COLOURS, Http, text_of
 from support import events, harness, read_lines, tickets, trace, write_lines
 
-from metaharness.evaluation.connection import connected, spawn
+from metaharness.evaluation.connection import connected, spawn_worker
 from metaharness.grading.grade import Grade
 from metaharness.runs.trace import read_trace
 from metaharness.sandbox.base import Policy
@@ -215,7 +215,7 @@ def test_texts_shared_between_splits_are_reported(user):
 
 def test_a_worker_has_ended_even_if_its_closing_is_cancelled():
     async def exit_code():
-        process = await spawn(best_available(), Policy())
+        process = await spawn_worker(best_available(), Policy())
         async with connected(process) as connection:
             closing = asyncio.create_task(connection.close())
             await asyncio.sleep(0)

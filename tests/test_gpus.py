@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from support import ROOT, put_on_the_path
 
-from metaharness.api.gpus import _MODELS
+from metaharness.operations.gpus import _MODELS
 
 H100 = "NVIDIA H100 80GB HBM3, 81559, 580.95.05, 9.0\n"
 A100 = "NVIDIA A100-SXM4-40GB, 40960, 550.163.01, 8.0\n"

@@ -9,7 +9,8 @@ from contextlib import closing
 from hub import Hub
 from support import ROOT
 
-from metaharness.config.overrides import anchored
+from metaharness.config.overrides import Override
+from metaharness.config.paths import with_absolute_paths
 from metaharness.data import hub
 
 READ = """import sys
@@ -37,4 +38,4 @@ def test_every_set_that_a_shipped_setting_names_is_pinned():
 
 
 def test_a_user_s_id_may_name_a_revision():
-    assert anchored("data.path=owner/tickets@v1.2") == "data.path=hf:owner/tickets@v1.2"
+    assert with_absolute_paths(Override("data.path", "owner/tickets@v1.2")).value == "hf:owner/tickets@v1.2"

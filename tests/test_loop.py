@@ -7,7 +7,7 @@ import pytest
 from scripted import text_of
 from support import harness, read_lines, tickets
 
-from metaharness.report.terminal import table
+from metaharness.report.terminal import left, print_table, right
 
 GOOD = harness("return ctx.llm(' '.join([input] * 9)).text", head='"""Say it nine times."""')
 
@@ -202,6 +202,6 @@ def test_text_from_a_model_stays_text_in_the_terminal(user):
 
 
 def test_a_long_table_is_aligned_and_inert(capsys):
-    table([">id", "name"], [[id, "\x1b[2J"] for id in range(101)])
+    print_table(right("id") + left("name"), [[id, "\x1b[2J"] for id in range(101)])
     lines = capsys.readouterr().out.splitlines()
     assert (lines[0], lines[1], lines[-1]) == (" id  name", r"  0  \x1b[2J", r"100  \x1b[2J")

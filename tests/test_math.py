@@ -8,10 +8,12 @@ from pathlib import Path
 
 import pytest
 from scripted import Server, text_of
-from support import events, harness, mirror, trace, write_lines
+from support import config_of, events, experiment_of, harness, mirror, trace, write_lines
 
-from metaharness.config.compose import compose
-from metaharness.config.setup import Setup
+from metaharness.config.data import RunData
+from metaharness.config.experiment import Experiment
+from metaharness.config.objects import build_test_models
+from metaharness.search.budget import dollar_cap
 
 SOLVED = [
     {"problem": "Zorp 2 with 3.", "solution": "To zorp is to multiply: 6.", "topic": "Algebra", "difficulty": 2},
@@ -161,7 +163,7 @@ def test_the_reference_takes_four_routes(user, problem, route, asked):
 )
 def test_the_public_sets(name, sizes):
     os.environ["METAHARNESS_MIRROR"] = str(mirror())
-    [dataset] = Setup(compose(f"task=math data={name}".split())).whole_datasets
+    [dataset] = experiment_of(*f"task=math data={name}".split()).data.whole
     assert (len(dataset.items("search")), len(dataset.items("test"))) == sizes
     targets = {item.target for items in dataset.splits.values() for item in items}
     assert "Algebra" not in targets
@@ -169,10 +171,9 @@ def test_the_public_sets(name, sizes):
 
 
 def test_the_paper_s_profile_names_its_five_models_and_a_judge():
-    setup = Setup(compose(["task=math", "profile=paper"]))
-    assert len({model.settings.name for model in (setup.model, *setup.test_models)}) == 5
-    assert setup.settings.budget.dollar_cap(
-        dict(enumerate([setup.model, *setup.test_models, *setup.task.models.values()]))
-    )
-    assert setup.task.identity["judge"]
-    assert "merged" in setup.settings.corpus["sources"]
+    experiment = Experiment.build(config_of("task=math", "profile=paper"), RunData([], [], []))
+    models = [experiment.model, *build_test_models(experiment.settings, experiment.model)]
+    assert len({model.settings.name for model in models}) == 5
+    assert dollar_cap(experiment.settings.budget, dict(enumerate([*models, *experiment.task.models.values()])))
+    assert experiment.task.identity["judge"]
+    assert "merged" in experiment.settings.corpus["sources"]

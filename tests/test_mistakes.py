@@ -6,9 +6,7 @@ from pathlib import Path
 
 import pytest
 from scripted import Http
-from support import write_lines
-
-from metaharness.config.compose import compose
+from support import config_of, write_lines
 
 
 @pytest.mark.parametrize(
@@ -76,7 +74,7 @@ def test_no_run_yet(user, command):
 
 
 def test_a_damaged_download(user, monkeypatch):
-    folder = compose(["data=uspto"]).settings["data"]["sets"]["uspto"]["folder"]
+    folder = config_of("data=uspto").values["data"]["sets"]["uspto"]["folder"]
     write_lines(f"mirror/{folder}/train.jsonl", [{"question": "C", "target": "C"}])
     monkeypatch.setenv("METAHARNESS_MIRROR", "mirror")
     assert "does not match its checksum" in user("search", "data=uspto", *user.model).mistake

@@ -9,10 +9,9 @@ import pyarrow
 import pytest
 from pyarrow import parquet
 from scripted import text_of
-from support import events, harness, write_lines
+from support import config_of, events, harness, write_lines
 from test_data import CLEAN, ROWS, load, read
 
-from metaharness.config.compose import compose
 from metaharness.data import sources
 from metaharness.errors import UserError
 
@@ -63,7 +62,7 @@ def test_a_hub_id_takes_its_labels_names_from_its_features(tmp_path):
     datasets.Dataset.from_dict(rows, features).to_parquet(tmp_path / "hub/train.parquet")
     [dataset] = load("data=file", f"data.path=hf:{tmp_path}/hub")
     assert {split: sorted((i.input, i.target) for i in items) for split, items in dataset.splits.items()} == read(CLEAN)
-    assert compose(["data=file", "data.path=owner/name"]).settings["data"]["path"] == "hf:owner/name"
+    assert config_of("data=file", "data.path=owner/name").values["data"]["path"] == "hf:owner/name"
 
 
 def test_the_limits_are_told(monkeypatch):
@@ -135,7 +134,10 @@ def test_numbers_are_read_as_they_show():
     columns = {"input": ["a"], "target": pyarrow.array([0.1], "float32"), "image": [b"\xff"]}
     parquet.write_table(pyarrow.table(columns), "a.parquet")
     Path("a.jsonl").write_text('{"input": "a", "target": {"n": 2}}\n{"input": "b", "target": 1.10}')
-    found = [sources.read_items(Path(f"a.{kind}"), sources.DEFAULT_COLUMNS, "utf-8")[0] for kind in ("xlsx", "parquet", "jsonl")]
+    found = [
+        sources.read_items(Path(f"a.{kind}"), sources.DEFAULT_COLUMNS, "utf-8")[0]
+        for kind in ("xlsx", "parquet", "jsonl")
+    ]
     assert [[item.target for item in items] for items in found] == [
         ["15%", "1.10", "1.26"],
         ["0.1"],

@@ -15,8 +15,10 @@ from support import harness
 
 from metaharness.data import splits
 from metaharness.data.dataset import Item
-from metaharness.evaluation.connection import Failure, Job, connected, spawn
-from metaharness.evaluation.worker import Pipe
+from metaharness.evaluation.connection import connected, spawn_worker
+from metaharness.evaluation.job import Job
+from metaharness.evaluation.limits import HarnessFailure
+from metaharness.evaluation.wire import Pipe
 from metaharness.runs.journal import Journal, read_lines
 from metaharness.runs.records import Candidate, Result, frontier
 from metaharness.runs.trace import Trace
@@ -104,7 +106,7 @@ def test_a_pipe_gives_the_same_lines_however_they_arrive(chunks):
         lines += pipe.read()
     os.close(pipe.incoming)
     os.close(pipe.outgoing)
-    assert [*lines, pipe.unfinished] == b"".join(chunks).split(b"\n")
+    assert [*lines, pipe.unfinished_line] == b"".join(chunks).split(b"\n")
 
 
 # It has the host echo its input, or else writes it, as bytes, straight to the host.
@@ -133,7 +135,7 @@ def solve_together():
         return await asyncio.gather(*map(solve, orders), return_exceptions=True)
 
     with closing(asyncio.new_event_loop()) as loop:
-        opening = connected(loop.run_until_complete(spawn(best_available(), Policy())))
+        opening = connected(loop.run_until_complete(spawn_worker(best_available(), Policy())))
         worker = loop.run_until_complete(opening.__aenter__())
         task = {"instruction": "", "labels": []}
         loop.run_until_complete(worker.run(Job(Trace(None), {}, 60), "load", source=ECHO, task=task, seed=0))
@@ -152,4 +154,4 @@ def test_each_job_gets_its_own_answer_whatever_its_neighbours_write(solve_togeth
         if kind == "echo":
             assert json.loads(answer) == as_json(body)
         else:
-            assert isinstance(answer, Failure)
+            assert isinstance(answer, HarnessFailure)

@@ -8,7 +8,7 @@ import pytest
 from bench_racing import simulate
 from support import harness, read_lines, tickets, wait_until
 
-from metaharness.loop.racing import Race, Runner
+from metaharness.search.racing import ExampleScores, Race
 
 GOOD = harness("return ctx.llm(f'{input} ' * 9).text")
 DEAR_AND_BAD = harness("ctx.llm(f'{input} ' * 20)\nreturn 'grey'")
@@ -48,7 +48,7 @@ def test_a_race_that_is_killed_resumes_to_the_same_result(user, settings, monkey
 def test_contested_examples_come_first():
     keys = [("set", str(at)) for at in range(24)]
     rows = [[at % 3 == 0 or (at % 3 == 1 and (at + who) % 2) for at in range(24)] for who in range(4)]
-    past = [Runner(str(who), dict(zip(keys, row, strict=True)), {}) for who, row in enumerate(rows)]
+    past = [ExampleScores(str(who), dict(zip(keys, row, strict=True)), {}) for who, row in enumerate(rows)]
     assert set(Race(keys, past, past[:1], 0).batches()[0]) == set(keys[1::3])
 
 
@@ -62,11 +62,11 @@ def test_one_that_is_better_or_cheaper_on_the_larger_sets_is_seldom_stopped(rate
     chance, stops = random.Random(0), 0
     keys = [(str(at), str(n)) for at, size in enumerate((30, 50, 50)) for n in range(size)]
     for seed in range(100):
-        best = Runner("best", {key: chance.random() < 0.5 for key in keys}, dict.fromkeys(keys, 100))
+        best = ExampleScores("best", {key: chance.random() < 0.5 for key in keys}, dict.fromkeys(keys, 100))
         race, scores = Race(keys, [best], [best], seed), {}
         for batch in race.batches():
             scores |= {key: chance.random() < rates[int(key[0])] for key in batch}
-            if race.beaten_by(Runner("new", scores, {key: contexts[int(key[0])] for key in scores})):
+            if race.beaten_by(ExampleScores("new", scores, {key: contexts[int(key[0])] for key in scores})):
                 stops += 1
                 break
     assert stops <= (15 if contexts[0] == 100 else 0)

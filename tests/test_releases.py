@@ -13,7 +13,7 @@ from support import DOWNLOADS, ROOT
 
 import metaharness
 from metaharness.config import kinds
-from metaharness.config.setup import build
+from metaharness.config.objects import build
 from metaharness.data.dataset import Item
 from metaharness.models.base import Request
 

@@ -5,7 +5,7 @@ import random
 import pytest
 from bench_verdict import gains
 
-from metaharness.loop.statistics import paired_gain
+from metaharness.heldout.statistics import paired_gain
 
 
 @pytest.mark.parametrize("sizes", [[30], [100], [10, 60, 200]])

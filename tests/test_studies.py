@@ -11,7 +11,7 @@ import pytest
 from scripted import Say, text_of
 from support import harness, mirror, tickets
 
-from metaharness.compare.puct import choose
+from metaharness.rivals.puct import choose
 
 
 def repeating(times):

@@ -68,9 +68,8 @@ def _cap_smoke_test(meter: Meter, settings: Settings, models: Iterable[Model], r
             meter.max_usd = _SMOKE_SEARCH_SHARE * total_usd
         else:
             spent = meter.ledger.spent()
-            meter.max_usd = total_usd - sum(
-                spent[payer].usd for payer in spent if not payer.startswith(f"{meter.phase}/")
-            )
+            earlier_payers = [payer for payer in spent if not payer.startswith(f"{meter.phase}/")]
+            meter.max_usd = total_usd - sum(spent[payer].usd for payer in earlier_payers)
         reporter.note(f"The smoke test's {meter.phase} is capped at ${meter.max_usd:.2f} (smoke.usd).")
     for model in models:
         if model.vendor and prices.tariff(model) is None:

@@ -1,8 +1,9 @@
 """Loads the settings that a command works with: fresh ones, or those of an existing run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from metaharness.config import kinds
 from metaharness.config.compose import Values, compose
@@ -37,7 +38,11 @@ def new_config(given: Overrides) -> Config:
 def run_config(given: Overrides) -> Config:
     """Return the settings of the run that `run=` names, or else of the latest, with the other overrides on top."""
     path = folder.find_run(given.get("run"))
-    header = folder.read_header(path)
+    return replace(stored_config(folder.read_header(path), given), run_path=path)
+
+
+def stored_config(header: Mapping[str, Any], given: Overrides) -> Config:
+    """Return the settings that a header stores under "overrides" and "config", with more overrides on top."""
     given = Overrides.of(with_absolute_paths(override) for override in given.without("run"))
     earlier = _as_stored(Overrides.parse(header["overrides"]))
     overrides = _as_stored(earlier.updated_by(given))
@@ -47,7 +52,7 @@ def run_config(given: Overrides) -> Config:
         after=compose(overrides),
         given_keys=set(given.keys) - GROUPS.keys(),
     )
-    return replace(Config.from_values(values, overrides), given=given, run_path=path)
+    return replace(Config.from_values(values, overrides), given=given)
 
 
 def search_config(given: Overrides) -> Config:

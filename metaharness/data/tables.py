@@ -10,9 +10,8 @@ from typing import Any
 from metaharness.errors import UserError
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
-EXTRA_COLUMN_PREFIX = (
-    "other:"  # With `Columns.others`, a row also holds each column under this prefix and the column's own name.
-)
+# With `Columns.others`, a row also holds each column under this prefix and the column's own name.
+EXTRA_COLUMN_PREFIX = "other:"
 _RECORDS_SCANNED_FOR_KEYS = 1000  # The first record may lack a key that others have.
 
 Row = tuple[int, dict[str, str]]  # A line number, and that line's cells by setting.

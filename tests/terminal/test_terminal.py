@@ -13,11 +13,19 @@ from cluster import two_nodes
 from harbor.models.trajectories import Trajectory
 from operators import operator
 from scripted import Http, Say, text_of
-from support import docker, events, harness, need_docker, read_lines, registry_of_the_starter_tasks, wait_until
+from support import (
+    docker,
+    events,
+    experiment_of,
+    harness,
+    need_docker,
+    read_lines,
+    registry_of_the_starter_tasks,
+    wait_until,
+)
 
-from metaharness.config.compose import compose
-from metaharness.config.setup import Setup
-from metaharness.loop.audit import Audit
+from metaharness.runs.harness_files import HarnessFiles
+from metaharness.search.audit import Audit
 from metaharness.tasks.terminal.data import STARTER
 
 full = pytest.mark.full
@@ -162,9 +170,13 @@ def test_a_task_that_cannot_start_stays_pending(user):
 
 
 def test_no_shipped_agent_is_flagged_and_a_task_s_name_is():
-    audit = Audit(Setup(compose(["task=terminal", "data.held_out=false", "data.sample=null"])).datasets)
-    assert {flag for file in STARTER.parent.glob("[sr]e*s/*.py") for flag in audit.of(file.read_text()).flags} == set()
-    assert audit.of(harness("return 'count-errors'")).flags == ["names count-errors"]
+    audit = Audit(experiment_of("task=terminal", "data.held_out=false", "data.sample=null").data.sampled)
+    assert {
+        flag
+        for file in STARTER.parent.glob("[sr]e*s/*.py")
+        for flag in audit.check(HarnessFiles(file.read_text())).flags
+    } == set()
+    assert audit.check(HarnessFiles(harness("return 'count-errors'"))).flags == ["names count-errors"]
 
 
 def test_with_no_docker_nothing_is_spent(user):
@@ -228,7 +240,7 @@ def test_a_registry_s_tasks_are_fetched_filtered_and_may_serve_for_both_splits()
         "data.difficulty=hard",
         "data.exclude=*quiz",
     ]
-    [dataset] = Setup(compose(settings)).datasets
+    [dataset] = experiment_of(*settings).data.sampled
     assert sorted(item.id for item in dataset.items("search")) == ["duplicate-photos", "repair-pipeline"]
     assert (dataset.items("test"), dataset.held_out) == (dataset.items("search"), False)
 
