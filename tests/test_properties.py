@@ -115,7 +115,7 @@ ECHO = harness(
     kind, body = json.loads(input)
     if kind == "echo":
         return json.dumps(ctx.tools.echo(body))
-    ctx._ask.func.__self__.write(bytes.fromhex(body))
+    ctx._ask.__self__.pipe.write(bytes.fromhex(body))
     os._exit(0)
     """,
     head="import json, os",

@@ -111,9 +111,9 @@ def test_every_shipped_target_has_a_stable_name_and_no_released_name_is_lost():
 
 
 def test_a_stored_target_follows_its_code_to_a_new_place(monkeypatch):
-    monkeypatch.setitem(kinds.PATHS, "executor.local", "collections.OrderedDict")
+    monkeypatch.setitem(kinds.PATHS, "executor.local", "collections.UserDict")
     for stored in ({"_kind_": "executor.local"}, {"_target_": "metaharness.evaluation.executor.Local"}):
-        assert type(build(kinds.from_stored(stored), "executor")).__name__ == "OrderedDict"
+        assert type(build(kinds.from_stored(stored), "executor")).__name__ == "UserDict"
 
 
 def test_a_new_field_changes_a_key_only_where_it_is_set():

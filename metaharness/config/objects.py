@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 from hydra.utils import get_object
 
@@ -121,12 +121,7 @@ def _run_file(file: Path) -> Mapping[str, Any]:
 
 def _check_arguments(target: Callable[..., Any], arguments: Mapping[str, Any], key: str) -> None:
     """Raise a `UserError` that names a setting that the target does not take, or one that it needs and lacks."""
-    has_no_constructor = inspect.isclass(target) and not any(
-        {"__init__", "__new__"} & vars(base).keys()
-        for base in target.__mro__[:-1]
-        if not getattr(base, "_is_protocol", False)
-    )
-    parameters = {} if has_no_constructor else inspect.signature(target).parameters
+    parameters = _parameters_of(target)
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     for name in arguments:
         if name not in parameters and not takes_any:
@@ -135,3 +130,12 @@ def _check_arguments(target: Callable[..., Any], arguments: Mapping[str, Any], k
         is_named = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
         if is_named and parameter.default is parameter.empty and name not in arguments:
             raise UserError(f"{key}.{name} has no default: add it to the settings.")
+
+
+def _parameters_of(target: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    if inspect.isclass(target):
+        # A protocol, such as `Proposer`, has a constructor that seems to take any argument, and takes none.
+        own_classes = [base for base in target.__mro__ if base is not object and Protocol not in base.__bases__]
+        if not any("__init__" in vars(base) or "__new__" in vars(base) for base in own_classes):
+            return {}
+    return inspect.signature(target).parameters
