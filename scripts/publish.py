@@ -1,101 +1,160 @@
-"""Files a tested run under `results/`, with no traces: `python scripts/publish.py RUN`."""
+"""Copies a tested run to `results/`, without its traces, and writes the pages there again.
+
+python scripts/publish.py [RUN ...]
+"""
 
 import ast
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from published import FORMAT, RESULTS, SPLITS, write_pages
+from published import FORMAT, RESULTS, write_pages
 
-from metaharness.api import header
-from metaharness.config.setup import Setup
+from metaharness.config.experiment import Experiment
+from metaharness.config.harnesses import load_harness
+from metaharness.config.loading import stored_config
+from metaharness.config.overrides import Overrides
 from metaharness.data.splits import normalise
 from metaharness.errors import UserError
-from metaharness.loop.heldout import Entrant
-from metaharness.report import facts
+from metaharness.heldout.result import TestedHarness
+from metaharness.report.plots import search_figure
 from metaharness.runs import folder
+from metaharness.runs.harness_files import HarnessFiles
 from metaharness.runs.history import History
 from metaharness.runs.records import Candidate
 from metaharness.storage import json_line, write_atomically
 
-_ROW_WORDS = 6  # A shorter text, such as "change my pin", may stand in a harness by chance.
+_MIN_ROW_WORDS = 6  # A shorter text, such as "change my pin", may stand in a harness by chance.
+
+
+@dataclass(frozen=True)
+class HarnessToPublish:
+    label: str
+    candidate: Candidate  # Its id is 0 if it was no part of the search.
+    files: HarnessFiles
+    folders: Mapping[str, Path]  # Where the run may hold its scores, by split.
+
+    @property
+    def role(self) -> str:
+        if not self.candidate.is_seed:
+            return "proposed"
+        if self.candidate.control:
+            return "control"
+        return "seed" if self.candidate.id else "reference"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "role": self.role,
+            "iteration": self.candidate.iteration if self.candidate.id else None,
+            "status": self.candidate.status,
+            "flags": self.candidate.flags,
+        }
+
+    def write_to(self, destination: Path) -> None:
+        """Write the harness's code, and its scores on each split that it was scored on."""
+        self.files.write_to(destination)
+        for split, scores_folder in self.folders.items():
+            scores_file = scores_folder / "scores.jsonl"
+            if scores_file.exists():
+                write_atomically(destination / f"{split}.jsonl", scores_file.read_bytes())
 
 
 def publish(path: Path, results: Path) -> Path:
-    run, setup, place = History(path), header.reopen(path, []), results / path.resolve().name
-    if not (report := run.test_report()) or not report["control"]:
+    """Publish the run at `path`, in the place of any search of the same name, and return its folder in `results`."""
+    run = History(path)
+    header = folder.read_header(path)
+    experiment = Experiment.build(stored_config(header, Overrides()))
+    report = run.test_report()
+    if not report or not report["control"]:
         raise UserError(f"{path} has no held-out test with a control: run `metaharness test`, with one in test.also.")
-    files, entries = {"plots.svg": facts.figure(run).encode()}, {}
-    rows = _rows(setup)
-    for label, candidate, source, scored in _harnesses(run, report, setup):
-        if row := _row_in(source, rows):
-            raise UserError(f"{label} holds a row of the data ({row!r}), which cannot be published.")
-        files[f"candidates/{label}/harness.py"] = source.encode()
-        for split in SPLITS:
-            if split in scored and (scores := scored[split] / "scores.jsonl").exists():
-                files[f"candidates/{label}/{split}.jsonl"] = scores.read_bytes()
-        entries[label] = {
-            "role": _role(candidate),
-            "iteration": candidate.iteration if candidate.id else None,
-            "status": candidate.status,
-            "flags": candidate.flags,
-        }
-    stored, vote = folder.read_header(path), report["same_compute"]
+    harnesses = [*_searched_harnesses(run), *_only_tested_harnesses(run, report, experiment)]
+    _check_no_data_in_code(harnesses, experiment)
+
+    figure = search_figure(run)
+    vote = report["same_compute"]
     record = {
         "format": FORMAT,
-        "proposer": run.iterations[1]["proposer"],
+        "proposer": run.iterations[1].turn.proposer,
         "iterations": len(run.iterations),
-        **{name: run.candidates[report[f"{name}_id"]].label for name in ("winner", "baseline")},
-        "vote": vote and {name: vote[name] for name in ("samples", "score")},
-        "candidates": entries,
-        "config": setup.stored_settings,
-        **{name: stored[name] for name in ("overrides", "binding", "sandbox", "versions")},
+        "winner": run.candidates[report["winner_id"]].label,
+        "baseline": run.candidates[report["baseline_id"]].label,
+        "vote": {"samples": vote["samples"], "score": vote["score"]} if vote else None,
+        "candidates": {harness.label: harness.to_json() for harness in harnesses},
+        "config": experiment.values_to_store(),
+        **{name: header[name] for name in ("overrides", "binding", "sandbox", "versions")},
     }
-    shutil.rmtree(place, ignore_errors=True)
-    for name, content in (files | {"search.json": json_line(record, indent=1)}).items():
-        write_atomically(place / name, content)
+
+    destination = results / path.resolve().name
+    shutil.rmtree(destination, ignore_errors=True)
+    write_atomically(destination / "plots.svg", figure.encode())
+    for harness in harnesses:
+        harness.write_to(destination / "candidates" / harness.label)
+    write_atomically(destination / "search.json", json_line(record, indent=1))
     write_pages(results)
-    return place
+    return destination
 
 
-def _harnesses(
-    run: History, report: dict[str, Any], setup: Setup
-) -> Iterator[tuple[str, Candidate, str, dict[str, Path]]]:
-    """Each one's label, record and source, and the folders in which it may have been scored."""
-    for each in run.candidates.values():
-        private = {split: run.private / split / each.label for split in ("select", "test")}
-        searched = {"search": run.experience.folder(each)} if each.result else {}
-        yield each.label, each, run.sources[each.id], searched | private
-    for each in map(Candidate.from_json, report["candidates"]):
-        if not each.id:
-            source = setup.harness(each.name).source
-            yield each.name, each, source, {"test": run.private / "test" / Entrant(each, source).label}
+def _searched_harnesses(run: History) -> list[HarnessToPublish]:
+    harnesses = []
+    for candidate in run.candidates.values():
+        folders = {split: run.private / split / candidate.label for split in ("select", "test")}
+        if candidate.result:  # Without one, its scores cover only a part of the search set.
+            folders["search"] = run.experience.folder(candidate)
+        harnesses.append(HarnessToPublish(candidate.label, candidate, run.files[candidate.id], folders))
+    return harnesses
 
 
-def _role(candidate: Candidate) -> str:
-    if candidate.iteration:
-        return "proposed"
-    return "control" if candidate.control else "seed" if candidate.id else "reference"
+def _only_tested_harnesses(run: History, report: Mapping[str, Any], experiment: Experiment) -> list[HarnessToPublish]:
+    """Return the harnesses that `test.also` added to the held-out test."""
+    harnesses = []
+    for stored_candidate in report["candidates"]:
+        candidate = Candidate.from_json(stored_candidate)
+        if candidate.id == 0:
+            files = load_harness(candidate.name, experiment.task).files
+            test_folder = run.private / "test" / TestedHarness(candidate, files).folder_name
+            harnesses.append(HarnessToPublish(candidate.name, candidate, files, {"test": test_folder}))
+    return harnesses
 
 
-def _rows(setup: Setup) -> list[str]:
-    texts = (normalise(item.input) for each in setup.whole_datasets for items in each.splits.values() for item in items)
-    return [text for text in texts if len(text.split()) >= _ROW_WORDS]
+def _check_no_data_in_code(harnesses: Sequence[HarnessToPublish], experiment: Experiment) -> None:
+    """Raise `UserError` if a file of any harness holds the input of an example."""
+    rows = _data_rows(experiment)
+    for harness in harnesses:
+        for source in harness.files.by_path.values():
+            row = _find_row(source, rows)
+            if row:
+                raise UserError(f"{harness.label} holds a row of the data ({row!r}), which cannot be published.")
 
 
-def _row_in(source: str, rows: Sequence[str]) -> str | None:
+def _data_rows(experiment: Experiment) -> list[str]:
+    """Return the normalised input of every example that is too long to stand in a harness by chance."""
+    inputs = []
+    for dataset in experiment.data.whole:
+        for items in dataset.splits.values():
+            inputs += [normalise(item.input) for item in items]
+    return [text for text in inputs if len(text.split()) >= _MIN_ROW_WORDS]
+
+
+def _find_row(source: str, rows: Sequence[str]) -> str | None:
+    """Return the first of the rows that the source holds, or None."""
     with suppress(SyntaxError):
         source += ast.unparse(ast.parse(source))  # This joins a text that is written over several lines.
-    written = normalise(source)
-    return next((row for row in rows if row in written), None)
+    normalised_source = normalise(source)
+    return next((row for row in rows if row in normalised_source), None)
 
 
-if __name__ == "__main__":
+def main() -> None:
+    run_names = sys.argv[1:] if len(sys.argv) > 1 else [None]  # None stands for the latest run.
     try:
-        for name in sys.argv[1:] or [None]:
+        for name in run_names:
             print(publish(folder.find_run(name), RESULTS))
     except UserError as error:
         sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

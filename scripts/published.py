@@ -1,9 +1,9 @@
-"""A search as `results/` holds it. Each figure on its pages is derived from the scores of single examples."""
+"""Reads the searches in `results/`, and writes their pages. Every figure is derived from scores of single examples."""
 
 import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -12,25 +12,30 @@ from typing import Any
 
 from scipy.stats import binomtest
 
-from metaharness.loop.statistics import Gain, gain_between
-from metaharness.report.history import percent
-from metaharness.report.sheet import Sheet
+from metaharness.heldout.statistics import Gain, gain_between
+from metaharness.report.result_table import ResultTable
+from metaharness.report.words import percent, signed_points
+from metaharness.runs.harness_files import HarnessFiles
 from metaharness.runs.journal import read_lines
 from metaharness.runs.records import Outcome, Result, example_scores
 
-FORMAT = 2
+FORMAT = 2  # The version of `search.json`.
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 SPLITS = ("search", "select", "test")
-_OVERVIEW = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- end -->)", re.DOTALL)
+
+# The part of the front page that is generated.
+_FIGURES = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- end -->)", re.DOTALL)
+
+Row = dict[str, Any]  # The cells of one row of a table, by column.
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A candidate, or a harness that was only tested."""
+class PublishedHarness:
+    """A candidate of a published search, or a harness that was only tested along with the candidates."""
 
     folder: Path
-    role: str
-    iteration: int | None
+    role: str  # "proposed", "seed", "control" or "reference".
+    iteration: int | None  # None if it was no part of the search.
     status: str
     flags: Sequence[str]
 
@@ -39,121 +44,155 @@ class Entry:
         return self.folder.name
 
     @property
-    def source(self) -> str:
-        return (self.folder / "harness.py").read_text("utf-8")
+    def was_searched(self) -> bool:
+        return self.iteration is not None
+
+    @property
+    def files(self) -> HarnessFiles:
+        return HarnessFiles.read_from(self.folder)
 
     def outcomes(self, split: str) -> list[Outcome]:
         return [Outcome(**line) for line in read_lines(self.folder / f"{split}.jsonl")]
 
     def result(self, split: str) -> Result | None:
-        return Result.of(outcomes, 0, 0) if (outcomes := self.outcomes(split)) else None
+        """Return the harness's figures on a split, or None if it was not scored there."""
+        outcomes = self.outcomes(split)
+        return Result.of(outcomes) if outcomes else None
 
-    def gain_over(self, other: "Entry") -> Gain:
-        return gain_between(*([example_scores(each.outcomes("test"))] for each in (self, other)))
+    def gain_over(self, other: "PublishedHarness") -> Gain:
+        """Return this harness's gain over another on the test split."""
+        own_scores = example_scores(self.outcomes("test"))
+        other_scores = example_scores(other.outcomes("test"))
+        return gain_between([own_scores], [other_scores])
 
 
 @dataclass(frozen=True)
-class Published:
+class PublishedSearch:
+    """One folder of `results/`."""
+
     folder: Path
 
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
     @cached_property
-    def facts(self) -> dict[str, Any]:
+    def record(self) -> dict[str, Any]:
+        """The content of `search.json`, which `publish.py` wrote."""
         return json.loads((self.folder / "search.json").read_bytes())
 
     @cached_property
-    def entries(self) -> dict[str, Entry]:
-        return {label: Entry(self.folder / "candidates" / label, **e) for label, e in self.facts["candidates"].items()}
+    def harnesses(self) -> dict[str, PublishedHarness]:
+        """Every harness, by its label."""
+        return {
+            label: PublishedHarness(self.folder / "candidates" / label, **fields)
+            for label, fields in self.record["candidates"].items()
+        }
 
     @property
-    def winner(self) -> Entry:
-        return self.entries[self.facts["winner"]]
+    def winner(self) -> PublishedHarness:
+        return self.harnesses[self.record["winner"]]
 
     @property
-    def baseline(self) -> Entry:
-        return self.entries[self.facts["baseline"]]
+    def baseline(self) -> PublishedHarness:
+        return self.harnesses[self.record["baseline"]]
 
     @property
-    def control(self) -> Entry:
-        return next(each for each in self.entries.values() if each.role == "control")
+    def control(self) -> PublishedHarness:
+        return next(harness for harness in self.harnesses.values() if harness.role == "control")
 
     def page(self) -> str:
-        tested = [each for each in self.entries.values() if each.result("test")]
-        tested.sort(key=lambda each: (each is not self.winner, -each.result("test").score))
-        searched = [each for each in self.entries.values() if each.iteration is not None]
-        parts = [
-            f"# {self.folder.name}",
+        """Return the Markdown of the search's own page."""
+        tested = [harness for harness in self.harnesses.values() if harness.result("test")]
+        # The winner comes first, and the others follow by their test score.
+        tested.sort(key=lambda harness: (harness is not self.winner, -harness.result("test").score))
+        searched = [harness for harness in self.harnesses.values() if harness.was_searched]
+        paragraphs = [
+            f"# {self.name}",
             "The candidates are model-written. [Results](../README.md) has the method and the limits.",
             f"```sh\n{self._commands()}\n```",
             f"## The held-out test, on {self.winner.result('test').examples} examples",
             "Brackets hold 95% intervals: Wilson's for a score, and the verdict's paired one for a gain in points.",
-            _table([self._tested(each) for each in tested]),
+            _table([self._test_row(harness) for harness in tested]),
             *self._remarks(tested),
             f"## The search, on {self.baseline.result('search').examples} examples",
             "![Best so far, and the frontier](plots.svg)",
-            _table([self._searched(each) for each in searched]),
+            _table([_search_row(harness) for harness in searched]),
         ]
-        return "\n\n".join(parts) + "\n"
+        return "\n\n".join(paragraphs) + "\n"
 
-    def headline(self) -> dict[str, Any]:
-        return {"search": self.folder.name, "winner": self.winner.label} | self._held_out(self.winner)
+    def front_page_row(self) -> Row:
+        return {"search": self.name, "winner": self.winner.label, **self._test_cells(self.winner)}
 
     def _commands(self) -> str:
-        run, iterations = f"run=runs/{self.folder.name}", self.facts["iterations"]
-        words = shlex.join([run, *self.facts["overrides"]])
-        also = ",".join(label for label, each in self.entries.items() if each.iteration is None)
-        turns = f"# {iterations} times: a fresh agent follows SKILL.md in the folder that ask printed, and then"
-        steps = [f"metaharness ask {words}", turns, f"metaharness tell {run} && metaharness ask {run}"]
-        steps = steps if self.facts["proposer"] == "ask" else [f"metaharness search {words}"]
-        return "\n".join([*steps, "metaharness test " + shlex.join([run, f"test.also=[{also}]"])])
+        """Return the shell commands that make such a search and test it."""
+        run = f"run=runs/{self.name}"
+        settings = shlex.join([run, *self.record["overrides"]])
+        if self.record["proposer"] == "ask":
+            iterations = self.record["iterations"]
+            lines = [
+                f"metaharness ask {settings}",
+                f"# {iterations} times: a fresh agent follows SKILL.md in the folder that ask printed, and then",
+                f"metaharness tell {run} && metaharness ask {run}",
+            ]
+        else:
+            lines = [f"metaharness search {settings}"]
+        only_tested = ",".join(harness.label for harness in self.harnesses.values() if not harness.was_searched)
+        lines.append("metaharness test " + shlex.join([run, f"test.also=[{only_tested}]"]))
+        return "\n".join(lines)
 
-    def _held_out(self, entry: Entry) -> dict[str, Any]:
-        result = entry.result("test")
-        low, high = binomtest(round(result.score * result.examples), result.examples).proportion_ci(method="wilson")
-        gains = {
-            f"over {name}": "" if entry is other else _points(entry.gain_over(other))
-            for name, other in (("the best seed", self.baseline), ("the control", self.control))
+    def _test_row(self, harness: PublishedHarness) -> Row:
+        if harness is self.winner:
+            role = "winner"
+        elif harness is self.baseline:
+            role = "best seed"
+        else:
+            role = harness.role
+        dataset_cells = _dataset_cells(harness.result("test"))
+        return {"harness": harness.label, "role": role, **self._test_cells(harness), **dataset_cells}
+
+    def _test_cells(self, harness: PublishedHarness) -> Row:
+        """Return a harness's test score, its gains over the best seed and the control, and its cost."""
+        result = harness.result("test")
+        correct = round(result.score * result.examples)
+        low, high = binomtest(correct, result.examples).proportion_ci(method="wilson")
+        return {
+            "test": f"{percent(result.score)} ({100 * low:.1f} to {100 * high:.1f})",
+            "over the best seed": "" if harness is self.baseline else _points(harness.gain_over(self.baseline)),
+            "over the control": "" if harness is self.control else _points(harness.gain_over(self.control)),
+            **_cost_cells(result),
         }
-        return {"test": f"{percent(result.score)} ({100 * low:.1f} to {100 * high:.1f})", **gains, **_cost(result)}
 
-    def _tested(self, entry: Entry) -> dict[str, Any]:
-        role = "winner" if entry is self.winner else "best seed" if entry is self.baseline else entry.role
-        return {"harness": entry.label, "role": role} | self._held_out(entry) | _by_set(entry.result("test"))
-
-    def _searched(self, entry: Entry) -> dict[str, Any]:
-        row: dict[str, Any] = {"harness": entry.label, "iteration": entry.iteration}
-        if result := entry.result("search"):
-            row |= {"search": percent(result.score), **_by_set(result), **_cost(result)}
-        if result := entry.result("select"):
-            row["select"] = percent(result.score)
-        notes = [entry.role] * (entry.role != "proposed") + [entry.status] * (entry.status != "complete")
-        return row | {"notes": ", ".join([*notes, *(f"flagged: {flag}" for flag in entry.flags)])}
-
-    def _remarks(self, tested: Sequence[Entry]) -> Iterator[str]:
-        if (result := self.winner.result("test")).calls < result.examples:
-            yield f"The winner made {result.calls} model calls for {result.examples} answers: code gave the rest."
-        for each in tested:
-            if each.iteration and each.result("search").control:
-                gain = _points(self.winner.gain_over(each))
-                yield f"Over `{each.label}`, which made no model call in the search, it gains {gain}."
-        if vote := self.facts["vote"]:
-            yield f"A vote among {vote['samples']} samples of the best seed scores {percent(vote['score'])}."
+    def _remarks(self, tested: Sequence[PublishedHarness]) -> list[str]:
+        """Return the sentences that follow the table of the held-out test."""
+        remarks = []
+        result = self.winner.result("test")
+        if result.calls < result.examples:
+            remarks.append(
+                f"The winner made {result.calls} model calls for {result.examples} answers: code gave the rest."
+            )
+        for harness in tested:
+            if harness.role == "proposed" and harness.result("search").control:
+                gain = _points(self.winner.gain_over(harness))
+                remarks.append(f"Over `{harness.label}`, which made no model call in the search, it gains {gain}.")
+        vote = self.record["vote"]
+        if vote:
+            remarks.append(f"A vote among {vote['samples']} samples of the best seed scores {percent(vote['score'])}.")
+        return remarks
 
 
-def searches(results: Path) -> list[Published]:
-    return [Published(file.parent) for file in sorted(results.glob("*/search.json"))]
+def searches(results: Path) -> list[PublishedSearch]:
+    return [PublishedSearch(file.parent) for file in sorted(results.glob("*/search.json"))]
 
 
 def pages(results: Path) -> dict[Path, str]:
-    """Each page, as the recorded scores make it. The front one keeps its prose."""
-    found = searches(results)
-    pairs = [
-        {"winner of": a.folder.name, "over that of": b.folder.name, "points": _points(a.winner.gain_over(b.winner))}
-        for a, b in combinations(found, 2)
-        if a.facts["binding"]["data"] == b.facts["binding"]["data"]
-    ]
-    tables = "".join(f"\n{_table(rows)}\n" for rows in ([each.headline() for each in found], pairs) if rows)
-    front = _OVERVIEW.sub(lambda _: tables + "\n", (results / "README.md").read_text("utf-8"))
-    return {results / "README.md": front} | {each.folder / "README.md": each.page() for each in found}
+    """Return the text that the recorded scores give for each page, by the page's path."""
+    all_searches = searches(results)
+    front_page = results / "README.md"
+    texts = {front_page: _with_figures(front_page.read_text("utf-8"), all_searches)}
+    for search in all_searches:
+        texts[search.folder / "README.md"] = search.page()
+    return texts
 
 
 def write_pages(results: Path) -> None:
@@ -161,17 +200,52 @@ def write_pages(results: Path) -> None:
         page.write_text(text, "utf-8")
 
 
-def _table(rows: Sequence[dict[str, Any]]) -> str:
-    return Sheet(rows).markdown().strip()
+def _with_figures(front_page: str, all_searches: Sequence[PublishedSearch]) -> str:
+    """Return the text of the front page with its tables made anew, and its prose as it is."""
+    winners = [search.front_page_row() for search in all_searches]
+    comparisons = [
+        {"winner of": first.name, "over that of": second.name, "points": _points(first.winner.gain_over(second.winner))}
+        for first, second in combinations(all_searches, 2)
+        if first.record["binding"]["data"] == second.record["binding"]["data"]
+    ]
+    tables = "".join(f"\n{_table(rows)}\n" for rows in (winners, comparisons) if rows)
+    # Given a function, `sub` leaves the backslashes in the tables alone.
+    return _FIGURES.sub(lambda _: tables + "\n", front_page)
 
 
-def _points(gain: Gain) -> str:
-    return f"{100 * gain.mean:+.1f} ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
+def _search_row(harness: PublishedHarness) -> Row:
+    row: Row = {"harness": harness.label, "iteration": harness.iteration}
+    search_result = harness.result("search")
+    if search_result:
+        row |= {"search": percent(search_result.score), **_dataset_cells(search_result), **_cost_cells(search_result)}
+    select_result = harness.result("select")
+    if select_result:
+        row["select"] = percent(select_result.score)
+
+    notes = []
+    if harness.role != "proposed":
+        notes.append(harness.role)
+    if harness.status != "complete":
+        notes.append(harness.status)
+    notes += [f"flagged: {flag}" for flag in harness.flags]
+    row["notes"] = ", ".join(notes)
+    return row
 
 
-def _cost(result: Result) -> dict[str, Any]:
+def _cost_cells(result: Result) -> Row:
     return {"context": round(result.context_tokens, 1), "model calls": result.calls}
 
 
-def _by_set(result: Result) -> dict[str, str]:
-    return {name: percent(score) for name, score in result.scores.items() if len(result.scores) > 1}
+def _dataset_cells(result: Result) -> Row:
+    """Return the score on each data set, if there are several."""
+    if len(result.scores) == 1:
+        return {}
+    return {dataset: percent(score) for dataset, score in result.scores.items()}
+
+
+def _points(gain: Gain) -> str:
+    return f"{signed_points(gain.mean)} ({signed_points(gain.low)} to {signed_points(gain.high)})"
+
+
+def _table(rows: Sequence[Row]) -> str:
+    return ResultTable(rows).markdown().strip()

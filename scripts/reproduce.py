@@ -6,119 +6,183 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby, islice
-from operator import itemgetter
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from unittest.mock import patch
 
-from published import RESULTS, SPLITS, Entry, Published, pages, searches
+from published import RESULTS, SPLITS, PublishedHarness, PublishedSearch, pages, searches
 
-from metaharness.config.bench import check_confinement, open_bench
-from metaharness.config.compose import Config, resume
 from metaharness.config.environment import read_dotenv
-from metaharness.config.setup import Setup
+from metaharness.config.evaluator import open_evaluator
+from metaharness.config.experiment import Experiment
+from metaharness.config.loading import stored_config
+from metaharness.config.overrides import Overrides
 from metaharness.errors import Outage, UserError
-from metaharness.evaluation.evaluate import evaluating
-from metaharness.evaluation.session import Bench
-from metaharness.loop import votes
-from metaharness.report.history import percent
+from metaharness.evaluation.evaluator import Evaluator
+from metaharness.evaluation.scoring import open_evaluation
+from metaharness.heldout import votes
 from metaharness.report.progress import Progress
+from metaharness.report.words import percent
 from metaharness.reporter import Reporter
-from metaharness.runs.records import Outcome, Result
+from metaharness.runs.records import ExampleKey, Outcome, Result
 from metaharness.storage import cache_folder
 
-ONE_IN = 40  # Examples may differ. Decoding is greedy, but another processor may break a near tie the other way.
+# One example in this many may differ. Decoding is greedy, but another processor may break a near tie the other way.
+ONE_IN = 40
 
 
-def allowed(examples: int) -> int:
+@dataclass(frozen=True)
+class Check:
+    """How one published score compares with its replay."""
+
+    passed: bool
+    description: str
+
+
+@dataclass(frozen=True)
+class Totals:
+    replayed: int  # Scores.
+    failed: int  # Checks, of both scores and pages.
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Scores the harnesses of one search again, and writes their scores and traces under `folder`."""
+
+    evaluator: Evaluator
+    folder: Path
+    reporter: Reporter
+
+    async def check_split(self, harness: PublishedHarness, split: str, max_examples: int | None) -> Check:
+        """Compare a harness's outcomes on a split with the published ones. `max_examples` is for each data set."""
+        title = f"{harness.label}, {split}"
+        published_by_key = {outcome.key: outcome for outcome in harness.outcomes(split)}
+        if published_by_key.keys() != set(self.evaluator.examples(split)):
+            return Check(False, f"{title}: the published examples are not those of the split")
+
+        keys = _first_of_each_dataset(published_by_key, max_examples)
+        folder = self.folder / harness.label / split
+        self.reporter.start(title, len(keys))
+        async with open_evaluation(self.evaluator, harness.files, split, folder, self.reporter.advance) as evaluation:
+            replayed = await evaluation.score(keys)
+
+        published = [published_by_key[key] for key in keys]
+        differing = sum(not _agree(old, new) for old, new in zip(published, replayed, strict=True))
+        scores = f"{percent(Result.of(replayed).score)}, published {percent(Result.of(published).score)}"
+        description = f"{title}: {scores}; {differing} of {len(keys)} examples differ"
+        return Check(differing <= allowed_differences(len(keys)), description)
+
+    async def check_vote(self, search: PublishedSearch) -> Check:
+        """Compare the vote among the baseline's samples with the published one, once its test has been replayed."""
+        vote = search.record["vote"]
+        test_folder = self.folder / search.baseline.label / "test"
+        majority = await votes.majority_scores(
+            search.baseline.files, test_folder, vote["samples"], self.evaluator, self.reporter, work=0
+        )
+        score = fmean(fmean(by_example.values()) for by_example in majority.values())
+        trials = self.evaluator.count_trials("test")
+        differing = round(abs(vote["score"] - score) * trials, 6)
+        description = f"the vote: {percent(score)}, published {percent(vote['score'])}"
+        return Check(differing <= allowed_differences(trials), description)
+
+
+def allowed_differences(examples: int) -> int:
     return round(examples / ONE_IN)
 
 
 @contextmanager
 def empty_cache() -> Iterator[Path]:
-    """With no reply and no vector of a harness's. Downloads, corpora and converted models are the usual cache's."""
-    usual = cache_folder()
+    """Switch to a temporary cache with no reply and no vector in it, and yield its folder.
+
+    Downloads, corpora and converted models still come from the usual cache.
+    """
+    usual_cache = cache_folder()
     with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, METAHARNESS_CACHE=scratch):
         for name in ("downloads", "corpora", "models"):
-            (usual / name).mkdir(parents=True, exist_ok=True)
-            Path(scratch, name).symlink_to(usual / name)
+            (usual_cache / name).mkdir(parents=True, exist_ok=True)
+            Path(scratch, name).symlink_to(usual_cache / name)
         yield Path(scratch)
 
 
-async def replay(
-    search: Published, asked: argparse.Namespace, scratch: Path, reporter: Reporter
-) -> AsyncIterator[tuple[bool, str]]:
-    """Whether each score holds, and what was found."""
-    chosen = [each for each in search.entries.values() if re.search(asked.only, _names(search, each))]
+async def check_search(
+    search: PublishedSearch, arguments: argparse.Namespace, scratch: Path, reporter: Reporter
+) -> AsyncIterator[Check]:
+    """Replay the harnesses of a search that `--only` matches, and yield a check for each of their scores."""
+    chosen = [harness for harness in search.harnesses.values() if arguments.only.search(_full_name(search, harness))]
     if not chosen:
         return
-    setup = Setup(resume(Config(search.facts["overrides"], search.facts["config"]), asked.settings))
-    if changed := [name for name, value in search.facts["binding"].items() if setup.binding[name] != value]:
-        raise UserError(f"{search.folder.name} was run with another {changed[0]}, so its scores cannot be compared.")
-    check_confinement(setup, ["file"], reporter)
-    async with open_bench(setup, scratch, "reproduce", reporter) as bench:
-        for entry in chosen:
-            for split in filter(entry.outcomes, SPLITS):
-                yield await _rescore(entry, split, asked.examples, bench, scratch / entry.label / split, reporter)
-        if (vote := search.facts["vote"]) and search.baseline in chosen and not asked.examples:
-            tested = scratch / search.baseline.label / "test"
-            voted = await votes.vote(search.baseline.source, tested, vote["samples"], bench, reporter)
-            score = fmean(fmean(each.values()) for each in voted.values())
-            holds = round(abs(vote["score"] - score) * bench.size("test"), 6) <= allowed(bench.size("test"))
-            yield holds, f"the vote: {percent(score)}, published {percent(vote['score'])}"
+    experiment = Experiment.build(stored_config(search.record, Overrides.parse(arguments.settings)))
+    binding = experiment.binding()
+    for name, published_value in search.record["binding"].items():
+        if binding[name] != published_value:
+            raise UserError(f"{search.name} was run with another {name}, so its scores cannot be compared.")
+    experiment.check_may_run(["file"], reporter)
+
+    async with open_evaluator(experiment, scratch, "reproduce", reporter) as evaluator:
+        replay = Replay(evaluator, scratch, reporter)
+        for harness in chosen:
+            for split in SPLITS:
+                if harness.outcomes(split):
+                    yield await replay.check_split(harness, split, arguments.examples)
+        baseline_is_replayed_whole = search.baseline in chosen and arguments.examples is None
+        if search.record["vote"] and baseline_is_replayed_whole:
+            yield await replay.check_vote(search)
 
 
-def _names(search: Published, entry: Entry) -> str:
-    return f"{search.folder.name}/{entry.label}" + "/winner" * (entry is search.winner)
+def _full_name(search: PublishedSearch, harness: PublishedHarness) -> str:
+    """Return the name that `--only` is matched against."""
+    name = f"{search.name}/{harness.label}"
+    return f"{name}/winner" if harness is search.winner else name
 
 
-async def _rescore(
-    entry: Entry, split: str, most: int | None, bench: Bench, folder: Path, reporter: Reporter
-) -> tuple[bool, str]:
-    recorded = {(each.dataset, each.example): each for each in entry.outcomes(split)}
-    if recorded.keys() != {(each.name, item.id) for each in bench.datasets for item in each.items(split)}:
-        return False, f"{entry.label}, {split}: the published examples are not those of the split"
-    keys = [key for _, each in groupby(sorted(recorded), itemgetter(0)) for key in islice(each, most)]
-    reporter.start(f"{entry.label}, {split}", len(keys))
-    async with evaluating(bench, entry.source, split, folder, reporter.advance) as evaluation:
-        outcomes = await evaluation.score(keys)
-    published = [recorded[key] for key in keys]
-    differ = sum(_measured(old) != _measured(new) for old, new in zip(published, outcomes, strict=True))
-    old, new = (percent(Result.of(each, 0, 0).score) for each in (published, outcomes))
-    found = f"{entry.label}, {split}: {new}, published {old}; {differ} of {len(keys)} examples differ"
-    return differ <= allowed(len(keys)), found
+def _first_of_each_dataset(keys: Iterable[ExampleKey], count: int | None) -> list[ExampleKey]:
+    """Return the first `count` examples of each data set, in sorted order, or all of them if `count` is None."""
+    by_dataset: dict[str, list[ExampleKey]] = defaultdict(list)
+    for dataset, example in sorted(keys):
+        by_dataset[dataset].append((dataset, example))
+    return [key for dataset_keys in by_dataset.values() for key in dataset_keys[:count]]
 
 
-def _measured(outcome: Outcome) -> tuple[float, int, int]:
-    return outcome.score, outcome.calls, outcome.context_tokens
+def _agree(old: Outcome, new: Outcome) -> bool:
+    return old.score == new.score and old.calls == new.calls and old.context_tokens == new.context_tokens
 
 
-async def reproduce(asked: argparse.Namespace, reporter: Reporter) -> tuple[int, int]:
-    """How many scores were replayed, and how many checks failed."""
-    altered = [page for page, text in pages(asked.results).items() if page.read_text("utf-8") != text]
-    for page in altered:
-        print(f"FAILED {page} does not follow from the recorded scores", flush=True)
-    replayed, failed = 0, len(altered)
+async def reproduce(arguments: argparse.Namespace, reporter: Reporter) -> Totals:
+    """Check the pages against the recorded scores, and those against a replay. Print each finding as it comes."""
+    replayed = 0
+    failed = 0
+    for page, text in pages(arguments.results).items():
+        if page.read_text("utf-8") != text:
+            print(f"FAILED {page} does not follow from the recorded scores", flush=True)
+            failed += 1
+
     with empty_cache() as scratch:
-        for search in searches(asked.results):
-            async for holds, found in replay(search, asked, scratch / search.folder.name, reporter):
-                print(f"{'ok    ' if holds else 'FAILED'} {search.folder.name}/{found}", flush=True)
-                replayed, failed = replayed + 1, failed + (not holds)
-    if not replayed:
-        raise UserError(f"Nothing in {asked.results} matches {asked.only.pattern!r}: name a harness there.")
-    return replayed, failed
+        for search in searches(arguments.results):
+            async for check in check_search(search, arguments, scratch / search.name, reporter):
+                status = "ok" if check.passed else "FAILED"
+                print(f"{status:6} {search.name}/{check.description}", flush=True)
+                replayed += 1
+                if not check.passed:
+                    failed += 1
+    if replayed == 0:
+        raise UserError(f"Nothing in {arguments.results} matches {arguments.only.pattern!r}: name a harness there.")
+    return Totals(replayed, failed)
 
 
 def positive(text: str) -> int:
-    if int(text) < 1:
+    """Parse a whole number above 0. This function's name appears in argparse's message about a bad value."""
+    number = int(text)
+    if number < 1:
         raise ValueError(text)
-    return int(text)
+    return number
 
 
 def pattern(text: str) -> re.Pattern[str]:
+    """Parse a regular expression. This function's name appears in argparse's message about a bad value."""
     try:
         return re.compile(text)
     except re.error as error:
@@ -126,21 +190,25 @@ def pattern(text: str) -> re.Pattern[str]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Return the exit status: 0 if every check passed, 1 if any failed, and 2 if they could not be made."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", type=pattern, default="", help="a pattern for SEARCH/HARNESS, or `winner`")
     parser.add_argument("--examples", type=positive, help="the first so many of each data set and split")
     parser.add_argument("--results", type=Path, default=RESULTS, help="the folder to check")
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="such as sandbox=docker")
-    asked = parser.parse_args(argv)
+    arguments = parser.parse_args(argv)
     try:
         read_dotenv()
         with Progress() as progress:
-            replayed, failed = asyncio.run(reproduce(asked, progress))
+            totals = asyncio.run(reproduce(arguments, progress))
     except (UserError, Outage, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
-    print(f"{replayed} scores replayed, in each of which one example in {ONE_IN} may differ. {failed} check(s) failed.")
-    return int(bool(failed))
+    print(
+        f"{totals.replayed} scores replayed, in each of which one example in {ONE_IN} may differ. "
+        f"{totals.failed} check(s) failed."
+    )
+    return 1 if totals.failed else 0
 
 
 if __name__ == "__main__":
