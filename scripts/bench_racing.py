@@ -1,115 +1,248 @@
-"""Racing beside full evaluation, and beside a random subsample of the same cost.
+"""Compares racing with full evaluation, and with a random subsample of the same cost.
 
 python scripts/bench_racing.py              simulated searches
 python scripts/bench_racing.py RUN ...      the score tables of runs that were made with racing=false
 """
 
+import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from metaharness.loop.racing import Race, Runner
-from metaharness.loop.tryout import runner_of
-from metaharness.runs.experience import read_outcomes
 from metaharness.runs.history import History
-from metaharness.runs.records import Key
+from metaharness.runs.records import ExampleKey
+from metaharness.search.racing import ExampleScores, Race
 
-REPEATS = 200
-# Candidates, examples, candidates in an iteration, the first and last mean, the spread, and the seed.
-SEARCHES = {
-    "40 x 130": (40, 130, 2, 0.40, 0.50, 0.05, 0.40),
-    "109 x 250": (109, 250, 3, 0.34, 0.37, 0.02, 0.34),
-    "10 x 178": (10, 178, 1, 0.61, 0.61, 0.04, 0.64),
-}
+REPEATS = 200  # Of each simulated search.
+REPEATS_OF_A_RUN = 20  # Each has its own shuffle of the examples.
+EASE_SD = 2  # How much the examples differ in difficulty, as a standard deviation in logits.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    """A search to simulate. Its candidates' true scores rise evenly from `first_mean` to `last_mean`, with noise."""
+
+    candidates: int
+    examples: int
+    per_iteration: int  # Candidates.
+    first_mean: float
+    last_mean: float
+    spread: float  # The standard deviation of the noise.
+    seed_score: float  # The true score of the seed harness.
+
+    @property
+    def name(self) -> str:
+        return f"{self.candidates} x {self.examples}"
+
+
+SCENARIOS = [
+    Scenario(candidates=40, examples=130, per_iteration=2, first_mean=0.4, last_mean=0.5, spread=0.05, seed_score=0.4),
+    Scenario(
+        candidates=109, examples=250, per_iteration=3, first_mean=0.34, last_mean=0.37, spread=0.02, seed_score=0.34
+    ),
+    Scenario(
+        candidates=10, examples=178, per_iteration=1, first_mean=0.61, last_mean=0.61, spread=0.04, seed_score=0.64
+    ),
+]
 
 
 @dataclass(frozen=True)
-class Table:
-    iterations: Sequence[Sequence[Runner]]  # The seeds first.
-    truth: dict[str, float]
+class ScoreTable:
+    """The score of every harness of a search on every example."""
+
+    seeds: Sequence[ExampleScores]
+    iterations: Sequence[Sequence[ExampleScores]]  # The candidates that each one proposed.
+    true_scores: Mapping[str, float]  # By name.
+
+    @property
+    def examples(self) -> list[ExampleKey]:
+        return list(self.seeds[0].scores)
+
+    @property
+    def proposed(self) -> list[ExampleScores]:
+        return [candidate for iteration in self.iterations for candidate in iteration]
+
+    def points_of_winner(self, candidates: Iterable[ExampleScores]) -> float:
+        """Return the true score, in percentage points, of the candidate that looks best among these."""
+        return 100 * self.true_scores[frontier(candidates)[0].name]
 
 
-def simulated(shape: tuple, chance: np.random.Generator, shared_luck: float = 0) -> Table:
-    """Examples' difficulties have a deviation of 2 logits. All candidates cost the same."""
-    count, size, each, first, last, spread, seed = shape
-    truth = np.r_[seed, np.linspace(first, last, count) + chance.normal(0, spread, count)]
-    ease, grid = chance.normal(0, 2, size), np.linspace(-4, 4, 81)
-    abilities = np.interp(truth, (1 / (1 + np.exp(-grid[:, None] - ease))).mean(1), grid)
-    luck = np.where(
-        chance.random((count + 1, size)) < shared_luck, chance.random(size), chance.random((count + 1, size))
-    )
-    keys = [("set", str(at)) for at in range(size)]
-    runners = [
-        Runner(str(at), dict(zip(keys, row.tolist(), strict=True)), dict.fromkeys(keys, 1))
-        for at, row in enumerate(1.0 * (luck < 1 / (1 + np.exp(-abilities[:, None] - ease))))
+class Measurement(NamedTuple):
+    full_evaluations: float  # Of one proposed candidate on one example.
+    raced_evaluations: float
+    racing_loss: float  # How many points the winner's true score is below that of full evaluation's winner.
+    subsample_loss: float
+
+
+class Summary(NamedTuple):
+    saving: float  # How many times fewer evaluations racing makes.
+    points_lost: float
+
+
+def simulated_table(scenario: Scenario, rng: np.random.Generator, shared_luck: float = 0) -> ScoreTable:
+    """Draw the scores of one search, in which all candidates use the same amount of context.
+
+    `shared_luck` is the chance that a candidate's luck on an example is the luck that all candidates have in common.
+    """
+    trend = np.linspace(scenario.first_mean, scenario.last_mean, scenario.candidates)
+    true_scores = np.r_[scenario.seed_score, trend + rng.normal(0, scenario.spread, scenario.candidates)]
+    ease = rng.normal(0, EASE_SD, scenario.examples)
+
+    # Find the abilities at which the expected scores on these examples are the true scores.
+    ability_grid = np.linspace(-4, 4, 81)
+    score_at_ability = sigmoid(ability_grid[:, None] + ease).mean(axis=1)
+    abilities = np.interp(true_scores, score_at_ability, ability_grid)
+
+    shape = (len(true_scores), scenario.examples)
+    is_shared = rng.random(shape) < shared_luck
+    common_luck = rng.random(scenario.examples)
+    own_luck = rng.random(shape)
+    is_correct = np.where(is_shared, common_luck, own_luck) < sigmoid(abilities[:, None] + ease)
+
+    examples = [("set", str(number)) for number in range(scenario.examples)]
+    seed, *proposed = [
+        ExampleScores(str(number), dict(zip(examples, scores, strict=True)), dict.fromkeys(examples, 1))
+        for number, scores in enumerate(is_correct.astype(float).tolist())
     ]
-    iterations = [runners[:1], *(runners[at : at + each] for at in range(1, count + 1, each))]
-    return Table(iterations, {str(at): value for at, value in enumerate(truth)})
+    step = scenario.per_iteration
+    iterations = [proposed[start : start + step] for start in range(0, len(proposed), step)]
+    return ScoreTable([seed], iterations, {str(number): score for number, score in enumerate(true_scores)})
 
 
-def recorded(path: Path) -> Table:
+def recorded_table(path: Path) -> ScoreTable:
+    """Read the scores of a run. A candidate's search score stands for its true score."""
     run = History(path)
-    kept = [each for each in run.candidates.values() if each.can_win]
-    runners = {each.id: runner_of(each.label, read_outcomes(run.experience.folder(each))) for each in kept}
-    iterations = [[runners[c.id] for c in kept if c.iteration == number] for number in [0, *run.iterations]]
-    return Table(iterations, {each.label: each.result.score for each in kept})
+    candidates = [candidate for candidate in run.candidates.values() if candidate.can_win]
 
+    def scores_in(iteration: int) -> list[ExampleScores]:
+        return [
+            ExampleScores.of(candidate.label, run.experience.outcomes(candidate))
+            for candidate in candidates
+            if candidate.iteration == iteration
+        ]
 
-def part(runner: Runner, keys: Sequence[Key]) -> Runner:
-    return Runner(runner.name, {key: runner.scores[key] for key in keys}, {key: runner.contexts[key] for key in keys})
-
-
-def frontier(runners: Iterable[Runner]) -> list[Runner]:
-    kept: list[Runner] = []
-    for each in sorted(runners, key=lambda each: (-sum(each.scores.values()), sum(each.contexts.values()))):
-        kept += [each] * (not kept or sum(each.contexts.values()) < sum(kept[-1].contexts.values()))
-    return kept
-
-
-def measure(table: Table, seed: int) -> tuple[float, float, float, float]:
-    """The proposals' evaluations in full and when raced, and the points that racing and a subsample lose."""
-    seeds, *iterations = table.iterations
-    keys, past, everyone = list(seeds[0].scores), list(seeds), [each for one in table.iterations for each in one]
-    for iteration in iterations:
-        race = Race(keys, past, frontier(each for each in past if len(each.scores) == len(keys)), seed)
-        for runner in iteration:
-            met: list[Key] = []
-            for batch in race.batches():
-                if race.beaten_by(so_far := part(runner, met := met + batch)):
-                    break
-            past.append(so_far)
-    full, raced = (sum(len(each.scores) for each in runners[len(seeds) :]) for runners in (everyone, past))
-    sample = [keys[at] for at in np.random.default_rng(seed).permutation(len(keys))[: round(len(keys) * raced / full)]]
-    fields = everyone, [each for each in past if len(each.scores) == len(keys)], [part(e, sample) for e in everyone]
-    best, ours, sampled = (100 * table.truth[frontier(field)[0].name] for field in fields)
-    return full, raced, best - ours, best - sampled
-
-
-def summarise(name: str, tables: Iterable[Table]) -> tuple[float, float]:
-    results = np.array([measure(table, seed) for seed, table in enumerate(tables)])
-    (full, raced, lost, sampled), error = results.mean(0), results[:, 2].std() / len(results) ** 0.5
-    print(
-        f"{name}: {full / raced:.2f} times fewer, {lost:.2f} ± {error:.2f} points lost; a subsample loses {sampled:.2f}"
+    return ScoreTable(
+        seeds=scores_in(0),
+        iterations=[scores_in(number) for number in run.iterations],
+        true_scores={candidate.label: candidate.search_result.score for candidate in candidates},
     )
-    return full / raced, lost
 
 
-def simulate(repeats: int, shared_luck: float = 0) -> Sequence[float]:
-    chance = np.random.default_rng(0)
-    figures = [
-        summarise(name, (simulated(shape, chance, shared_luck) for _ in range(repeats)))
-        for name, shape in SEARCHES.items()
-    ]
-    print("mean: {:.2f} times fewer, {:.2f} points lost".format(*(means := np.mean(figures, 0))))
-    return means.tolist()
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-logits))
+
+
+def restricted_to(candidate: ExampleScores, examples: Sequence[ExampleKey]) -> ExampleScores:
+    return ExampleScores(
+        name=candidate.name,
+        scores={key: candidate.scores[key] for key in examples},
+        context_tokens={key: candidate.context_tokens[key] for key in examples},
+    )
+
+
+def complete(candidates: Iterable[ExampleScores], examples: Sequence[ExampleKey]) -> list[ExampleScores]:
+    """Return the candidates that have met all the examples."""
+    return [candidate for candidate in candidates if len(candidate.scores) == len(examples)]
+
+
+def frontier(candidates: Iterable[ExampleScores]) -> list[ExampleScores]:
+    """Return the Pareto set of score against context tokens, with the best score first."""
+
+    def context(candidate: ExampleScores) -> float:
+        return sum(candidate.context_tokens.values())
+
+    members = []
+    least_context = math.inf
+    for candidate in sorted(candidates, key=lambda candidate: (-sum(candidate.scores.values()), context(candidate))):
+        if context(candidate) < least_context:
+            members.append(candidate)
+            least_context = context(candidate)
+    return members
+
+
+def race_candidate(race: Race, candidate: ExampleScores) -> ExampleScores:
+    """Return a candidate's scores on the examples that it meets before racing stops it."""
+    met: list[ExampleKey] = []
+    for batch in race.batches():
+        met += batch
+        if race.beaten_by(restricted_to(candidate, met)):
+            break
+    return restricted_to(candidate, met)
+
+
+def race_search(table: ScoreTable, random_seed: int) -> list[ExampleScores]:
+    """Return the scores that the proposed candidates would have had with racing."""
+    examples = table.examples
+    raced: list[ExampleScores] = []
+    for iteration in table.iterations:
+        earlier = [*table.seeds, *raced]
+        race = Race(examples, earlier, frontier(complete(earlier, examples)), random_seed)
+        raced += [race_candidate(race, candidate) for candidate in iteration]
+    return raced
+
+
+def measure(table: ScoreTable, random_seed: int) -> Measurement:
+    """Pick one search's winner by full evaluation, by racing, and on a subsample that costs as much as racing."""
+    examples = table.examples
+    raced = race_search(table, random_seed)
+    full_evaluations = sum(len(candidate.scores) for candidate in table.proposed)
+    raced_evaluations = sum(len(candidate.scores) for candidate in raced)
+
+    sample_size = round(len(examples) * raced_evaluations / full_evaluations)
+    shuffled = np.random.default_rng(random_seed).permutation(len(examples))
+    sample = [examples[index] for index in shuffled[:sample_size]]
+
+    candidates = [*table.seeds, *table.proposed]
+    full_points = table.points_of_winner(candidates)
+    racing_points = table.points_of_winner(complete([*table.seeds, *raced], examples))
+    subsample_points = table.points_of_winner(restricted_to(candidate, sample) for candidate in candidates)
+    return Measurement(
+        full_evaluations=full_evaluations,
+        raced_evaluations=raced_evaluations,
+        racing_loss=full_points - racing_points,
+        subsample_loss=full_points - subsample_points,
+    )
+
+
+def summarise(name: str, tables: Iterable[ScoreTable]) -> Summary:
+    """Measure each table, and print and return the means."""
+    measurements = [measure(table, random_seed) for random_seed, table in enumerate(tables)]
+    mean = Measurement(*np.mean(measurements, axis=0).tolist())
+    saving = mean.full_evaluations / mean.raced_evaluations
+    standard_error = np.std([measurement.racing_loss for measurement in measurements]) / len(measurements) ** 0.5
+    print(
+        f"{name}: {saving:.2f} times fewer, {mean.racing_loss:.2f} ± {standard_error:.2f} points lost; "
+        f"a subsample loses {mean.subsample_loss:.2f}"
+    )
+    return Summary(saving, mean.racing_loss)
+
+
+def simulate(repeats: int, shared_luck: float = 0) -> Summary:
+    """Simulate each scenario `repeats` times, and print and return the mean over the scenarios."""
+    rng = np.random.default_rng(0)
+    summaries = []
+    for scenario in SCENARIOS:
+        tables = (simulated_table(scenario, rng, shared_luck) for _ in range(repeats))
+        summaries.append(summarise(scenario.name, tables))
+    mean = Summary(*np.mean(summaries, axis=0).tolist())
+    print(f"mean: {mean.saving:.2f} times fewer, {mean.points_lost:.2f} points lost")
+    return mean
+
+
+def main() -> None:
+    runs = sys.argv[1:]
+    if runs:
+        for run in runs:
+            summarise(run, [recorded_table(Path(run))] * REPEATS_OF_A_RUN)
+        return
+    for shared_luck, repeats in [(0, REPEATS), (0.7, REPEATS // 4)]:
+        print(f"With {shared_luck:.0%} of each candidate's luck shared:")
+        simulate(repeats, shared_luck)
 
 
 if __name__ == "__main__":
-    for run in sys.argv[1:]:
-        summarise(run, [recorded(Path(run))] * 20)
-    for luck in () if sys.argv[1:] else (0, 0.7):
-        print(f"With {luck:.0%} of each candidate's luck shared:")
-        simulate(REPEATS // 4 if luck else REPEATS, luck)
+    main()
