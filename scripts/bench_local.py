@@ -19,7 +19,7 @@ from typing import Any
 
 from reproduce import empty_cache
 
-from metaharness.loop.statistics import gain_between
+from metaharness.heldout.statistics import gain_between
 from metaharness.runs.experience import read_outcomes
 from metaharness.runs.records import example_scores
 
