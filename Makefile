@@ -49,7 +49,7 @@ unless_stacked = $(if $(STACKED),,$(1))
 EVERYTHING := $(VENV)/.docker $(VENV)/.ray $(VENV)/.local $(VENV)/.math $(VENV)/.hub $(VENV)/.terminal $(VENV)/.claude-code \
 	$(VENV)/.codex $(VENV)/.compare $(VENV)/.dev
 
-.PHONY: help install corpus search test-heldout test-ood report ablation compare reproduce test test-full test-terminal lint lock doctor up down logs serve \
+.PHONY: help install corpus search test-heldout test-ood report ablation compare reproduce test test-fast test-full test-terminal lint lock doctor up down logs serve \
 	smoke bench bench-local bench-throughput
 .NOTPARALLEL:
 
@@ -118,6 +118,9 @@ bench-local: $(VENV)/.local $(VENV)/.math ## Time the local model, beside the se
 bench-throughput: $(VENV)/.dev ## Measure throughput against a scripted server, beside Inspect AI
 	@$(BIN)/uv venv -q --allow-existing -p $(BIN)/python .venv-peer && $(BIN)/uv pip install -q --compile-bytecode -p .venv-peer inspect-ai openai
 	$(BIN)/python scripts/bench_throughput.py .venv-peer/bin/python $(ARGS)
+
+test-fast: $(VENV)/.math $(VENV)/.dev ## Run the tests of pure logic, in under a minute
+	$(BIN)/pytest -m fast --ignore tests/terminal
 
 test: $(EVERYTHING) ## Run the tests, with a slice of each slow suite
 	$(BIN)/pytest -n 2 --dist loadgroup -m 'not full' --ignore tests/terminal

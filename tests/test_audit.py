@@ -39,7 +39,7 @@ def holding(head):
     ],
 )
 def test_a_lookup_table_is_rejected(head):
-    assert "lookup table" in holding(head).table
+    assert "lookup table" in holding(head).refusal
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_lookup_table_is_rejected(head):
 )
 def test_a_weaker_sign_is_flagged(head, flag):
     found = holding(head)
-    assert (flag in " ".join(found.flags), found.table) == (True, "")
+    assert (flag in " ".join(found.flags), found.refusal) == (True, "")
 
 
 def test_labels_and_ordinary_prompts_raise_no_flag():
@@ -103,4 +103,4 @@ def test_short_inputs_in_a_prompt_are_no_table_and_names_are_found_as_written():
     found = audit.check(
         HarnessFiles(harness("return 'As in Terminal-Bench: thanks (thank you), hello (hi all). If not sure, say no.'"))
     )
-    assert (found.table, found.flags[-1]) == ("", "names terminal_bench_2")
+    assert (found.refusal, found.flags[-1]) == ("", "names terminal_bench_2")

@@ -27,7 +27,9 @@ from metaharness.tasks.base import Task
 def build_task(settings: Settings) -> Task:
     if settings.corpus and "corpus" not in settings.task.recipe:
         raise UserError("This task has no corpus: remove corpus=, or add task=math.")
-    return cast("Task", build(settings.task.recipe, "task"))
+    task = build(settings.task.recipe, "task")
+    _check_is_async(task, "grade")
+    return cast("Task", task)
 
 
 def build_model(settings: Settings) -> Provider:
@@ -46,6 +48,7 @@ def build_proposer(settings: Settings) -> Proposer:
                 f"The proposer {type(proposer).__name__} has no `{member}`: subclass Proposer, and give it a `name` "
                 "and `propose`, as docs/extending.md shows."
             )
+    _check_is_async(proposer, "propose")
     return cast("Proposer", proposer)
 
 
@@ -89,6 +92,12 @@ def build(value: Any, key: str) -> Any:
         if "abstract" not in str(error):
             raise
         raise UserError(f"{key}._target_ lacks a member that it must have ({error}): add it.") from error
+
+
+def _check_is_async(built: object, method_name: str) -> None:
+    method = getattr(built, method_name, None)
+    if method and not inspect.iscoroutinefunction(method):
+        raise UserError(f"{type(built).__name__}.{method_name} is a plain function: write it with `async def`.")
 
 
 def _find_target(target: str, key: str) -> Callable[..., Any]:
