@@ -120,21 +120,21 @@ bench-throughput: $(VENV)/.dev ## Measure throughput against a scripted server, 
 	$(BIN)/python scripts/bench_throughput.py .venv-peer/bin/python $(ARGS)
 
 test-fast: $(VENV)/.math $(VENV)/.dev ## Run the tests of pure logic, in under a minute
-	$(BIN)/pytest -m fast --ignore tests/terminal
+	$(BIN)/pytest -m fast --ignore tests/tasks/terminal
 
 test: $(EVERYTHING) ## Run the tests, with a slice of each slow suite
-	$(BIN)/pytest -n 2 --dist loadgroup -m 'not full' --ignore tests/terminal
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'not full' --ignore tests/tasks/terminal
 	@$(call with_harbor,MARKS='not full')
 
 test-full: $(EVERYTHING) ## Run the tests, with the slow suites whole
-	$(BIN)/pytest -n 2 --dist loadgroup --ignore tests/terminal
+	$(BIN)/pytest -n 2 --dist loadgroup --ignore tests/tasks/terminal
 	@$(call with_harbor)
 
 with_harbor = if [ -n "$$CI" ] || { docker info >/dev/null 2>&1 && [ -n "$$(scripts/find_python)" ]; }; \
 	then $(MAKE) test-terminal $(1); else echo 'Skipped the terminal tests, which need Docker and Python 3.12.'; fi
 
 test-terminal: $(VENV)/.terminal $(VENV)/.ray $(VENV)/.dev ## Run the tests of the terminal task, on Docker
-	$(BIN)/pytest -n 2 --dist loadgroup -m '$(MARKS)' tests/terminal
+	$(BIN)/pytest -n 2 --dist loadgroup -m '$(MARKS)' tests/tasks/terminal
 
 lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check

@@ -116,6 +116,8 @@ def _only_tested_harnesses(run: History, report: Mapping[str, Any], experiment: 
         if candidate.id == 0:
             files = load_harness(candidate.name, experiment.task).files
             test_folder = run.private / "test" / TestedHarness(candidate, files).folder_name
+            if not test_folder.is_dir():
+                raise UserError(f"{candidate.name} has changed since it was tested: run `metaharness test` again.")
             harnesses.append(HarnessToPublish(candidate.name, candidate, files, {"test": test_folder}))
     return harnesses
 

@@ -170,10 +170,10 @@ def _carry_out(invocation: Invocation) -> Output | None:
 
 
 def _settings_of(invocation: Invocation) -> Output:
-    from metaharness.config.user_files import as_yaml
+    from metaharness.config.printing import as_yaml
 
     config = invocation.config
-    return Output(config.values, lambda: click.echo(as_yaml(config.values, config.overrides), nl=False))
+    return Output(config.values, lambda: click.echo(as_yaml(config), nl=False))
 
 
 def _print_servers(words: Sequence[str], *, sweep: bool, only_settings: bool) -> None:

@@ -60,9 +60,15 @@ def known_keys(overrides: Overrides) -> list[str]:
     return list(_keys_in(OmegaConf.to_container(_hydra_compose("config", for_hydra(choices)))))
 
 
-def _hydra_compose(config_name: str, hydra_overrides: Sequence[str] = ()) -> DictConfig:
+def unresolved(overrides: Overrides) -> Values:
+    """Return the settings with their interpolations as written. Under "hydra" is Hydra's own account of them."""
+    config = _hydra_compose("config", for_hydra(overrides), with_hydra=True)
+    return cast("Values", OmegaConf.to_container(config))
+
+
+def _hydra_compose(config_name: str, hydra_overrides: Sequence[str] = (), *, with_hydra: bool = False) -> DictConfig:
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        return hydra.compose(config_name, list(hydra_overrides))
+        return hydra.compose(config_name, list(hydra_overrides), return_hydra_config=with_hydra)
 
 
 def _resolved(config: Any) -> Values:

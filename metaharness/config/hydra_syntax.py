@@ -78,7 +78,8 @@ def _translate_choice(override: Override, task: str) -> str:
 
 def _translate_value(override: Override) -> str:
     last_name = override.key.split(".")[-1]
-    if last_name in _TEXT_SETTINGS and override.value != "null":
+    is_text = last_name in _TEXT_SETTINGS and not override.key.endswith("price.input")
+    if is_text and override.value != "null":
         return _quoted(override.text)
     is_plain_list = override.value.startswith("[") and "{" not in override.value
     if is_plain_list or override.key == "seeds":
@@ -89,6 +90,10 @@ def _translate_value(override: Override) -> str:
 
 
 def _quoted(text: str) -> str:
-    """Quote text so that Hydra takes it literally. `${` would start an interpolation, so it is escaped."""
-    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)  # The backslashes before it are doubled, and one is added.
-    return QuotedString(escaped, Quote.single).with_quotes()
+    """Quote text so that Hydra takes it literally."""
+    return QuotedString(escape_interpolations(text), Quote.single).with_quotes()
+
+
+def escape_interpolations(text: str) -> str:
+    """Put a backslash before each `${`, and double those that are there already."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from metaharness.errors import UserError
@@ -127,8 +127,16 @@ class Overrides:
         changed_groups = [
             override.key for override in later if override.key in GROUPS and override not in self._in_order
         ]
-        kept = self.without(*later.keys).where(lambda key: not is_inside(key, *changed_groups))
-        return kept + later
+        return self.where(lambda key: not is_inside(key, *changed_groups)).replaced_by(later)
+
+    def replaced_by(self, later: "Overrides") -> "Overrides":
+        """Return these overrides, with `later` in place of those of the same key. A key that `+` added stays added."""
+        added_keys = {override.key for override in self if override.prefix in ("+", "++")}
+        replacements = [
+            replace(override, prefix="++") if override.key in added_keys and not override.prefix else override
+            for override in later
+        ]
+        return self.without(*later.keys) + Overrides.of(replacements)
 
 
 def is_inside(key: str, *groups: str) -> bool:

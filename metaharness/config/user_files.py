@@ -1,4 +1,4 @@
-"""Settings as YAML: what `config=FILE.yaml` reads as overrides, and what `--cfg` prints."""
+"""Reads the user's own files of settings, which `config=FILE.yaml` names, as overrides."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -25,21 +25,16 @@ def with_files_read(overrides: Overrides) -> Overrides:
     return _layered(combined, overrides.without("config"))
 
 
-def as_yaml(values: Mapping[str, Any], overrides: Overrides) -> str:
-    """Return resolved settings as YAML, under the choices of files in `conf/` that the overrides made."""
-    choices = {override.key: override.value for override in overrides if override.key in GROUPS}
-    defaults = {"defaults": [{group: option} for group, option in choices.items()]} if choices else {}
-    return yaml.safe_dump({**defaults, **values}, sort_keys=False, allow_unicode=True, width=120)
-
-
 def _layered(lower: Overrides, upper: Overrides) -> Overrides:
     """Put overrides on top of others. If they choose different models, say, the lower `model.*` are dropped."""
     replaced = [group for group in GROUPS if group in lower and group in upper and lower.get(group) != upper.get(group)]
-    return lower.without(*upper.keys).where(lambda key: not is_inside(key, *replaced)) + upper
+    return lower.where(lambda key: not is_inside(key, *replaced)).replaced_by(upper)
 
 
 def _read(path: Path) -> Overrides:
     values = _load_yaml(path)
+    if values.get("run") is None:  # As an override, `run=null` would name a folder.
+        values.pop("run", None)
     choices = _read_defaults_list(values.pop("defaults", None) or [], path)
     overrides = Overrides.from_values(choices) + Overrides.from_values(values)
     if "config" in overrides:

@@ -1,6 +1,7 @@
 """The `Proposer` protocol."""
 
 import asyncio
+from abc import abstractmethod
 from collections.abc import Awaitable, Sequence
 from typing import Any, Protocol
 
@@ -27,6 +28,7 @@ class Proposer(Protocol):
         """
         return
 
+    @abstractmethod
     async def propose(self, workspace: Workspace) -> str:
         """Write candidates to `workspace.outbox`. Return what went wrong, or "". The search goes on either way."""
 

@@ -7,8 +7,9 @@ from support import config_of
 
 from metaharness.config.loading import new_config
 from metaharness.config.overrides import Override, Overrides
+from metaharness.config.printing import as_yaml
 from metaharness.config.sweep import expand
-from metaharness.config.user_files import as_yaml, with_files_read
+from metaharness.config.user_files import with_files_read
 from metaharness.errors import UserError
 
 pytestmark = pytest.mark.fast
@@ -81,12 +82,21 @@ def test_a_faulty_file_gets_its_cause(content, message):
         "task=math profile=paper",
         "task=terminal proposer=codex",
         "data=[uspto,lawbench] model=gpt-5.4 proposer=agent proposer.model=openai proposer.model.name=${x}",
-        "task=custom",
+        "task=custom proposer=command proposer.command=true",
+        "profile=paper",
+        "task=terminal profile=paper",
     ],
 )
 def test_printed_settings_can_be_read_back(words):
     config = config_of(*words.split())
-    assert config_from_file(as_yaml(config.values, config.overrides)).values == config.values
+    assert config_from_file(as_yaml(config)).values == config.values
+
+
+def test_an_edit_of_printed_settings_reaches_every_copy():
+    printed = as_yaml(config_of("data=file", "data.path=/old.csv"))
+    assert config_from_file(printed.replace("/old.csv", "/new.csv", 1), "seed=3").values == (
+        config_of("data=file", "data.path=/new.csv", "seed=3").values
+    )
 
 
 def test_a_sweep_has_a_job_and_a_folder_for_each_combination():

@@ -1,6 +1,7 @@
 """The journal's typed events, and candidates that are sets of files."""
 
 import json
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -69,7 +70,11 @@ def test_an_event_of_a_later_release_is_passed_over(run):
 
 
 def test_every_event_that_a_release_stored_is_known():
-    lines = [line for journal in (ROOT / "tests/releases").rglob("journal.jsonl") for line in read_lines(journal)]
+    for number, path in enumerate((ROOT / "tests/releases").rglob("*.tar.xz")):
+        with tarfile.open(path) as archive:
+            journals = [member for member in archive if member.name.endswith("journal.jsonl")]
+            archive.extractall(str(number), journals, filter="data")
+    lines = [line for journal in Path().rglob("journal.jsonl") for line in read_lines(journal)]
     assert len({line["event"] for line in lines}) >= 4
     assert all(events.from_line(line) for line in lines)
 

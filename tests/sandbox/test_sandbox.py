@@ -73,10 +73,12 @@ def test_it_reads_only_what_it_is_given(denied, secret):
     assert not denied(f"open('{secret}')", readable=[secret.parent])
 
 
-@pytest.mark.parametrize("name", ["starter.jsonl", "graders.py", "seeds/few_shot.py"])
+@pytest.mark.parametrize(
+    "name", ["tasks/classification/starter.jsonl", "grading/rules.py", "tasks/classification/seeds/few_shot.py"]
+)
 def test_shipped_data_and_graders_are_out_of_reach(denied, name):
-    assert (PACKAGE / "tasks/classification" / name).is_file()
-    assert denied(f"import metaharness; open(metaharness.__path__[0] + '/tasks/classification/{name}')")
+    assert (PACKAGE / name).is_file()
+    assert denied(f"import metaharness; open(metaharness.__path__[0] + '/{name}')")
 
 
 READ_A_PACKAGE = "import importlib.util; open(importlib.util.find_spec('rank_bm25').origin)"
