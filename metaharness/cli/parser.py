@@ -19,6 +19,7 @@ _ABOUT = """Finds better harnesses for a frozen language model.
 Settings follow a command as KEY=VALUE, as in Hydra. `metaharness COMMAND --help` lists a command's main ones.
 """
 _ABBREVIABLE_FLAGS = ("--json", "--watch", "--help")  # The first release took any beginning of these.
+_HYDRAS_CONFIG_FLAGS = ("--config", "--config-name", "--config-path", "--config-dir", "-cn", "-cp", "-cd")
 
 
 def run(argv: Sequence[str]) -> None:
@@ -146,6 +147,8 @@ def _in_clicks_form(argv: Sequence[str]) -> list[str]:
     for previous, word in pairwise(["", *argv]):
         if previous in ("-c", "--cfg") and word == "job":
             continue
+        if word.partition("=")[0] in _HYDRAS_CONFIG_FLAGS:
+            raise UserError(f"There is no option {word}: name a file of settings with config=FILE.yaml.")
         words.append("--cfg" if word == "--cfg=job" else _unabbreviated(word))
     for index, word in enumerate(words):
         if not word.startswith("-"):

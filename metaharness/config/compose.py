@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from metaharness.config.hydra_syntax import CONF, find_option, for_hydra
-from metaharness.config.overrides import GROUPS, Overrides
+from metaharness.config.overrides import GROUPS, Overrides, is_inside
 from metaharness.errors import UserError
 
 Values = dict[str, Any]
@@ -21,6 +21,8 @@ Values = dict[str, Any]
 
 def compose(overrides: Overrides) -> Values:
     """Return the value of every setting, or raise a `UserError` that names the override at fault."""
+    if any(is_inside(key, "hydra") for key in overrides.keys):
+        raise UserError("Hydra's own settings, hydra.*, have no effect here: name the run folder with run=.")
     try:
         return _resolved(_hydra_compose("config", for_hydra(overrides)))
     except MissingMandatoryValue as error:
@@ -57,7 +59,9 @@ def apply_to_group(values: Values, group: str, overrides: Overrides) -> Values:
 def known_keys(overrides: Overrides) -> list[str]:
     """Return every key that can be set, given the task, model and other groups that these overrides choose."""
     choices = overrides.where(lambda key: key in GROUPS)
-    return list(_keys_in(OmegaConf.to_container(_hydra_compose("config", for_hydra(choices)))))
+    keys = list(_keys_in(OmegaConf.to_container(_hydra_compose("config", for_hydra(choices)))))
+    added_keys = [override.key for override in overrides if override.prefix.startswith("+")]
+    return keys + [key for key in added_keys if key not in keys and not key.endswith("._target_")]
 
 
 def unresolved(overrides: Overrides) -> Values:
@@ -93,7 +97,10 @@ def _hint(unknown_key: str, overrides: Overrides) -> str:
     if similar and similar[0] != unknown_key:
         return f"did you mean {similar[0]}?"
     siblings = [key for key in keys if key.rpartition(".")[0] == parent]
-    return f"there are {', '.join(siblings or GROUPS)}."
+    hint = f"there are {', '.join(siblings or GROUPS)}."
+    if overrides.get(parent) == "own":
+        hint += f" For another argument of your class, write +{unknown_key}=..."
+    return hint
 
 
 def _keys_in(values: Any, prefix: str = "") -> Iterator[str]:

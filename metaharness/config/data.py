@@ -1,12 +1,13 @@
 """Loads the data sets of a run."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from metaharness.config.objects import build
 from metaharness.config.settings import Settings
 from metaharness.data import splits
-from metaharness.data.dataset import Dataset
+from metaharness.data.dataset import SPLITS, Dataset
 from metaharness.errors import UserError
 from metaharness.tasks.base import Task
 
@@ -38,8 +39,24 @@ def load_data(settings: Settings, task: Task) -> RunData:
 def read_datasets(settings: Settings, task: Task) -> list[Dataset]:
     """Return the data sets that the settings name, or the task's own examples if they name none."""
     if not settings.data.sets:
-        return [replace(task.dataset(settings.seed), name="own")]
+        dataset = task.dataset(settings.seed)
+        _check_own_examples(dataset)
+        return [replace(dataset, name="own")]
     return [replace(build(recipe, "data"), name=name) for name, recipe in settings.data.sets.items()]
+
+
+def _check_own_examples(dataset: Dataset) -> None:
+    """Raise `UserError` if a task's own code has made examples that would be scored wrongly, or not at all."""
+    for split, items in dataset.splits.items():
+        if split not in SPLITS:
+            raise UserError(f"The task's data has a split named {split!r}: use only {', '.join(SPLITS)}.")
+        seen_ids = set()
+        for item in items:
+            if not re.fullmatch(r"\w[\w-]*", item.id) or item.id == "learn":  # It is the name of the example's trace.
+                raise UserError(f"{item.id!r} cannot be the id of an example: use letters, digits and dashes.")
+            if item.id in seen_ids:
+                raise UserError(f"Two examples of the task's {split} split have the id {item.id!r}: give each its own.")
+            seen_ids.add(item.id)
 
 
 def evaluation_inputs(datasets: Sequence[Dataset]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Builds the objects that settings describe: the task, the models, the proposer, the sandbox and the executor."""
 
 import inspect
+import pkgutil
 import runpy
 import sys
 import traceback
@@ -8,8 +9,6 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol, cast
-
-from hydra.utils import get_object
 
 from metaharness.config import kinds
 from metaharness.config.compose import compose_model
@@ -48,6 +47,9 @@ def build_proposer(settings: Settings) -> Proposer:
                 f"The proposer {type(proposer).__name__} has no `{member}`: subclass Proposer, and give it a `name` "
                 "and `propose`, as docs/extending.md shows."
             )
+    for member in ("is_agent", "confined"):  # A class that does not inherit from `Proposer` may lack these.
+        if not hasattr(proposer, member):
+            setattr(proposer, member, False)
     _check_is_async(proposer, "propose")
     return cast("Proposer", proposer)
 
@@ -109,9 +111,11 @@ def _find_target(target: str, key: str) -> Callable[..., Any]:
             raise UserError(f"{file} defines no {name}: correct {key}._target_.")
         return cast("Callable[..., Any]", names[name])
     try:
-        return cast("Callable[..., Any]", get_object(kinds.current_path(target)))
-    except (ImportError, ValueError) as error:
-        raise UserError(f"{key}._target_={target} cannot be imported: correct it.") from error
+        return cast("Callable[..., Any]", pkgutil.resolve_name(kinds.current_path(target)))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"{key}._target_={target} cannot be imported ({error}): correct it, or put its file next to the config."
+        ) from error
 
 
 @cache

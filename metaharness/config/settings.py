@@ -91,5 +91,10 @@ def errors_named_by_setting(parent_key: str) -> Iterator[None]:
         key = ".".join([parent_key, *names]).strip(".")
         if first["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
             raise UserError(f"There is no setting {key}: remove it.") from error
+        if first["type"] == "missing":
+            raise UserError(f"{key} must have a value: set it, if need be to null.") from error
         problem = first["msg"].removeprefix("Value error, ")
-        raise UserError(f"{key}={first['input']} is not valid: {problem[0].lower()}{problem[1:]}.") from error
+        message = f"{key}={first['input']} is not valid: {problem[0].lower()}{problem[1:]}."
+        if isinstance(first["input"], str) and "," in first["input"]:
+            message += " To sweep over several values, add -m."
+        raise UserError(message) from error

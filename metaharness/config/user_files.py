@@ -95,7 +95,7 @@ def _with_own_class(overrides: Overrides, group: str) -> Overrides:
 
 def _with_target_located(override: Override, folder: Path) -> Override:
     """Turn `_target_: shuffle.Shuffle` into `/full/path/shuffle.py:Shuffle` if that file lies next to the settings."""
-    if not override.key.endswith("._target_"):
+    if not override.key.endswith("._target_") or ".py:" in override.text:
         return override
     module, _, name = override.text.rpartition(".")
     file = folder.absolute().joinpath(*module.split(".")).with_suffix(".py") if module else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from metaharness.errors import UserError
 from metaharness.storage import digest
 
 SPLITS = ("train", "search", "select", "test")
@@ -21,6 +22,11 @@ class Item:
     target: str
     reference: str = ""  # A worked solution or guidelines, for a judge.
     judged: bool = False  # Whether a judge must grade it, because no rule can.
+
+    def __post_init__(self) -> None:
+        for name in ("id", "input", "target"):
+            if not isinstance(getattr(self, name), str):
+                raise UserError(f"The {name} of an example is {getattr(self, name)!r}: give it as a string.")
 
     def key_fields(self) -> list[Any]:
         """Return the values that identify this example in a data set's fingerprint.

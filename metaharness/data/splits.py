@@ -46,8 +46,8 @@ def stratified(items: Sequence[Item], seed: int) -> list[Item]:
     for target, members in by_target.items():
         offset = seed_from(seed, target) / 2**32
         for rank, item in enumerate(members):
-            positions[item.id] = (rank + offset) / len(members)
-    return sorted(items, key=lambda item: positions[item.id])
+            positions[item] = (rank + offset) / len(members)
+    return sorted(items, key=lambda item: positions[item])
 
 
 def split(items: Sequence[Item], seed: int, shares: Shares = SHARES) -> dict[str, list[Item]]:

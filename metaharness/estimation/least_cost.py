@@ -56,7 +56,7 @@ async def _least_cost_of(evaluator: Evaluator, files: HarnessFiles) -> Cost:
             continue
         try:
             async with open_session(never_sends, files, dataset, train) as session:
-                await session.solve("search", items[-1], wait=False)
+                await session.solve("search", items[-1], wait_for_services=False)
         except (NodeLost, NotReady):
             continue
         except _WouldCall as call:

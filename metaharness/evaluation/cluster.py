@@ -16,7 +16,7 @@ from typing import Any
 from metaharness.errors import UserError, require_extra
 from metaharness.evaluation.connection import NodeLost, Process
 from metaharness.evaluation.executor import Node
-from metaharness.evaluation.node_server import NodeServer
+from metaharness.evaluation.node_server import GRADER, NodeServer
 from metaharness.evaluation.wire import LINE_BYTES
 from metaharness.reporter import Reporter
 from metaharness.sandbox.base import Policy, Sandbox
@@ -111,7 +111,7 @@ class _RemoteNode:
     async def open_remotely(self, opener: EpisodeOpener, folder: Path, record: RecordEvent) -> AsyncIterator[Episode]:
         episode_id = uuid.uuid4().hex
 
-        async def serve(service: str | None, argument: Any) -> Any:
+        async def serve(service: str, argument: Any) -> Any:
             value, error, events = await self.call("serve", episode_id, service, argument)
             for kind, fields in events:
                 record(kind, **fields)
@@ -126,7 +126,7 @@ class _RemoteNode:
         try:
             # Even if this task is cancelled the episode finishes opening, so that it can then be closed.
             service_names = await asyncio.shield(opening)
-            yield Episode(grade=partial(serve, None), services={name: partial(serve, name) for name in service_names})
+            yield Episode(grade=partial(serve, GRADER), services={name: partial(serve, name) for name in service_names})
         finally:
             await asyncio.gather(opening, return_exceptions=True)
             with suppress(NodeLost):

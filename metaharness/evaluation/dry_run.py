@@ -8,7 +8,7 @@ from metaharness.data.dataset import Item
 from metaharness.errors import NotReady
 from metaharness.evaluation.connection import NodeLost
 from metaharness.evaluation.evaluator import Evaluator
-from metaharness.evaluation.limits import LimitExceeded
+from metaharness.evaluation.limits import LimitExceeded, TimeLimitExceeded
 from metaharness.evaluation.session import Session, open_session
 from metaharness.runs.harness_files import HarnessFiles
 
@@ -50,7 +50,7 @@ async def _try_whole_examples(evaluator: Evaluator, files: HarnessFiles, example
 
 
 async def _error_if_all_fail(session: Session, examples: Sequence[Item]) -> str | None:
-    trials = await run_concurrently(session.solve("search", item, wait=False) for item in examples)
+    trials = await run_concurrently(session.solve("search", item, wait_for_services=False) for item in examples)
     if all(trial.failure for trial in trials):
         return str(trials[0].failure)
     return None
@@ -65,7 +65,7 @@ async def _try_first_calls(
     async with open_session(limited, files, evaluator.datasets[0], train=[]) as session:
         for item in examples:
             failure = (await session.solve("search", item)).failure
-            used_all_its_calls = type(failure) is LimitExceeded  # Its subclass, a timeout, is a real failure.
+            used_all_its_calls = isinstance(failure, LimitExceeded) and not isinstance(failure, TimeLimitExceeded)
             if failure is None or used_all_its_calls:
                 return None
     return str(failure)

@@ -5,7 +5,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Limits:
-    """The `example_` limits hold for one call of `solve`, and the `learn_` limits for learning on one data set."""
+    """The limits on one harness.
+
+    The `example_` limits hold for one call of `solve`, and `learn_seconds` for one call of `learn`. `learn_calls` holds
+    for all the learning on one data set.
+    """
 
     example_seconds: float
     example_calls: int  # To the model.

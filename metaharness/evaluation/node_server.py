@@ -16,6 +16,7 @@ from metaharness.storage import cache_folder
 from metaharness.tasks.base import Episode, EpisodeOpener
 
 TraceEvents = list[tuple[str, dict[str, Any]]]  # The kind and the fields of each.
+GRADER = "(grader)"  # Stands for an episode's grader, in the place of the name of a service.
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,8 @@ class NodeServer:
             self._episodes[episode_id] = _OpenEpisode(episode, resources.pop_all(), events)
         return list(episode.services)
 
-    async def serve(
-        self, episode_id: str, service: str | None, argument: Any
-    ) -> tuple[Any, Exception | None, TraceEvents]:
-        """Call one of an episode's services, or its grader if `service` is None.
+    async def serve(self, episode_id: str, service: str, argument: Any) -> tuple[Any, Exception | None, TraceEvents]:
+        """Call one of an episode's services, or its grader if `service` is `GRADER`.
 
         Return the value, the error, and the events that have been recorded since the last call.
         """
@@ -89,7 +88,7 @@ class NodeServer:
         value = None
         error = None
         try:
-            function = opened.episode.grade if service is None else opened.episode.services[service]
+            function = opened.episode.grade if service == GRADER else opened.episode.services[service]
             value = await function(argument)
         except Exception as raised:
             error = raised

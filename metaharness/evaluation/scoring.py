@@ -104,7 +104,7 @@ class Evaluation:
             session = self._sessions[trial.dataset][node]
             node.examples_in_progress += 1
             try:
-                finished = await session.solve(self._split, item, trial.number, wait=False)
+                finished = await session.solve(self._split, item, trial.number, wait_for_services=False)
             except NodeLost:
                 continue
             finally:

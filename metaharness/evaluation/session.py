@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from metaharness.data.dataset import Dataset, Item
-from metaharness.errors import InfrastructureError, Outage
+from metaharness.errors import InfrastructureError, Outage, UserError
 from metaharness.evaluation.calls import EmbedCalls, ModelCalls, TokenCounts
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.executor import Node
@@ -25,20 +25,20 @@ from metaharness.runs.trace import Trace, trace_path
 from metaharness.storage import seed_from
 from metaharness.tasks.base import Attempt, EpisodeEnded, ModelUse, Service
 
-_MAX_ATTEMPTS = 3  # At one trial, while the infrastructure keeps failing.
+_MAX_TRIES = 3  # A trial is started this often at most, while the infrastructure keeps failing.
 _FULL_DISK_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
 class Trial:
-    """How one try at one example ended."""
+    """How one trial ended."""
 
     outcome: Outcome
     example: Example  # With the harness's answer, its score and its notes.
     failure: HarnessFailure | None
 
 
-class Worker(Protocol):
+class WorkerConnection(Protocol):
     """What a session needs of a `Connection`."""
 
     async def run(self, job: Job, command: str, **arguments: Any) -> Any: ...
@@ -46,7 +46,7 @@ class Worker(Protocol):
 
 class Session:
     def __init__(
-        self, evaluator: Evaluator, dataset: Dataset, worker: Worker, node: Node, folder: Path | None = None
+        self, evaluator: Evaluator, dataset: Dataset, worker: WorkerConnection, node: Node, folder: Path | None = None
     ) -> None:
         """Traces are written under `folder`, if there is one."""
         self.learning_calls = 0
@@ -69,50 +69,55 @@ class Session:
             calls = ModelCalls(evaluator.gateway, Scope(*scope), trace, evaluator.limits.learn_calls)
             services = self._services(Attempt(seed_from(*scope), trace.add, evaluator.gateway), calls)
 
-            async def send(command: str, step_name: str, **arguments: Any) -> Any:
+            async def send(command: str, *, seed_name: str, **arguments: Any) -> Any:
                 job = Job(trace, services, evaluator.limits.learn_seconds, evaluator.limits.learn_calls)
-                seed = seed_from(evaluator.seed, dataset.name, step_name)
+                seed = seed_from(evaluator.seed, dataset.name, seed_name)
                 return await self._worker.run(job, command, seed=seed, window=evaluator.gateway.window, **arguments)
 
             try:
                 task_info = {"instruction": dataset.instruction, "labels": list(dataset.labels)}
-                has_learn_method = await send("load", "load", **files.to_json(), task=task_info)
+                has_learn_method = await send("load", seed_name="load", **files.to_json(), task=task_info)
                 if has_learn_method and evaluator.protocol == "online":
                     for item in train:
-                        trial = await self._attempt("train", item, 1, trace)
+                        trial = await self._try_once("train", item, 1, trace)
                         self._count_as_learning(trial.outcome)
-                        await send("learn", item.id, examples=[asdict(trial.example)])
+                        await send("learn", seed_name=item.id, examples=[asdict(trial.example)])
                 elif has_learn_method:
                     examples = [{"input": item.input, "target": item.target} for item in train]
-                    await send("learn", "learn", examples=examples)
+                    await send("learn", seed_name="learn", examples=examples)
             except HarnessFailure as failure:
                 _raise_if_disk_is_full()
                 self.learning_failure = failure
                 trace.add("error", text=str(failure))
             self._count_as_learning(calls.use)
 
-    async def solve(self, split: str, item: Item, trial_number: int = 1, *, wait: bool = True) -> Trial:
+    async def solve(self, split: str, item: Item, trial_number: int = 1, *, wait_for_services: bool = True) -> Trial:
         """Have the harness answer one example, and grade the answer.
 
-        If the infrastructure fails, the attempt starts again, and the replies that it has had are replayed.
-        Without `wait`, a service that needs minutes to get ready raises `NotReady`.
+        If the infrastructure fails, the trial starts again, and the replies that it has had are replayed.
+        Without `wait_for_services`, a service that needs minutes to get ready raises `NotReady`.
         """
         errors: list[InfrastructureError] = []
-        while len(errors) < _MAX_ATTEMPTS:
-            is_last_attempt = len(errors) == _MAX_ATTEMPTS - 1
-            may_blame_harness = is_last_attempt and all(error.maybe_harness_fault for error in errors)
+        while len(errors) < _MAX_TRIES:
+            is_last_try = len(errors) == _MAX_TRIES - 1
+            may_blame_harness = is_last_try and all(error.maybe_harness_fault for error in errors)
             with closing(self._open_trace(item.id, trial_number)) as trace:
                 for earlier_error in errors:
                     trace.add("retry", after=str(earlier_error))
                 try:
-                    return await self._attempt(
-                        split, item, trial_number, trace, may_blame_harness=may_blame_harness, wait=wait
+                    return await self._try_once(
+                        split,
+                        item,
+                        trial_number,
+                        trace,
+                        may_blame_harness=may_blame_harness,
+                        wait_for_services=wait_for_services,
                     )
                 except InfrastructureError as error:
                     errors.append(error)
-        raise Outage(f"The infrastructure failed {_MAX_ATTEMPTS} times: {errors[-1]}. That example stays pending.")
+        raise Outage(f"The infrastructure failed {_MAX_TRIES} times: {errors[-1]}. That example stays pending.")
 
-    async def _attempt(
+    async def _try_once(
         self,
         split: str,
         item: Item,
@@ -120,7 +125,7 @@ class Session:
         trace: Trace,
         *,
         may_blame_harness: bool = False,
-        wait: bool = True,
+        wait_for_services: bool = True,
     ) -> Trial:
         evaluator = self._evaluator
         scope = (evaluator.seed, self._dataset.name, split, item.id, trial_number)
@@ -134,7 +139,7 @@ class Session:
             attachment=self._attachment_path(item, trial_number),
             harbor_agent=evaluator.harbor_agent,
             open_remotely=self._node.open_remotely,
-            wait=wait,
+            wait=wait_for_services,
             source=self._source,
             max_calls=evaluator.max_episode_calls,
         )
@@ -159,7 +164,7 @@ class Session:
             except InfrastructureError as error:
                 if not (may_blame_harness and error.maybe_harness_fault):
                     raise
-                failure = HarnessFailure(f"in each of {_MAX_ATTEMPTS} tries, {error}")
+                failure = HarnessFailure(f"in each of {_MAX_TRIES} tries, {error}")
             if failure:
                 _raise_if_disk_is_full()
                 trace.add("error", text=str(failure))
@@ -239,10 +244,13 @@ async def open_session(
 
 
 def _checked_grade(grade: Grade) -> Grade:
+    """Raise `UserError` if the task's code has returned something that is no grade, since no harness is to blame."""
+    if not isinstance(grade, Grade):
+        raise UserError(f"The task's `grade` returned {grade!r}: return a Grade, as in Grade(0.5).")
     if grade.error:
         raise HarnessFailure(f"the grader raised:\n{grade.error}")
     if not 0 <= grade.score <= 1:
-        raise HarnessFailure(f"the grader returned {grade.score}, which is not a score from 0 to 1")
+        raise UserError(f"The task's grader returned {grade.score}: return a score from 0 to 1.")
     return grade
 
 

@@ -15,7 +15,7 @@ from metaharness.errors import UserError
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.job import Job
 from metaharness.evaluation.limits import HarnessFailure
-from metaharness.evaluation.session import Session, Worker
+from metaharness.evaluation.session import Session, WorkerConnection
 from metaharness.models.base import Completion, Request
 from metaharness.models.gateway import Gateway
 from metaharness.runs.harness_files import HarnessFiles
@@ -42,7 +42,7 @@ async def record(evaluator: Evaluator, files: HarnessFiles, dataset: Dataset) ->
     return recorder.recording
 
 
-async def replay(recording: Recording, files: HarnessFiles, worker: Worker, seconds_per_step: float) -> None:
+async def replay(recording: Recording, files: HarnessFiles, worker: WorkerConnection, seconds_per_step: float) -> None:
     """Load a harness into a new worker, and take it through the recorded steps."""
     try:
         for step in recording:
@@ -66,7 +66,7 @@ class _StoredRepliesOnly(Gateway):
 class _RecordingWorker:
     """Passes commands on to a worker, and records those that change its state."""
 
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: WorkerConnection) -> None:
         self.recording: Recording = []
         self._worker = worker
 

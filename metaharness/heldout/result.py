@@ -56,7 +56,7 @@ class TestedHarness:
 class HeldOutResult:
     winner: TestedHarness
     baseline: TestedHarness
-    against: TestedHarness  # What the table of several models compares with. By default it is the baseline.
+    reference: TestedHarness  # The table of models measures changes from it. By default it is the baseline.
     harnesses: list[TestedHarness]  # All that were tested, including those three.
     select_results: Mapping[int, Result]  # Of the finalists on the select split, by id.
     vote: Vote | None  # The baseline with the winner's compute, if the winner uses more.
@@ -92,11 +92,11 @@ class HeldOutResult:
         return self.winner.candidate.search_result.score - self.winner.result.score
 
     def rows_by_model(self) -> list[dict[str, Any]]:
-        """Return, for each harness, its score with each model, and its change from `against` over all the models."""
+        """Return, for each harness, its score with each model, and its change from `reference` over all the models."""
         rows = []
         for harness in self.harnesses:
             scores = {model: result.score for model, result in harness.results.items()}
-            change = harness.gain_over(self.against, self.models)
+            change = harness.gain_over(self.reference, self.models)
             rows.append(
                 {
                     "name": harness.name,
@@ -128,7 +128,7 @@ class HeldOutResult:
             "not_graded": self.ungraded,
             "candidates": [self._harness_json(harness) for harness in self.harnesses],
             "transfer": {
-                "against": self.against.name,
+                "against": self.reference.name,
                 "missing": self.missing_models,
                 "harnesses": self.rows_by_model(),
             },

@@ -72,7 +72,7 @@ def paired_gain(differences_by_dataset: Sequence[Sequence[float]]) -> Gain:
     return Gain(gain, low, high)
 
 
-def resolvable(sizes: Sequence[int]) -> float:
-    """Return the smallest true gain that data sets of these sizes show to be a gain four times in five."""
+def smallest_detectable_gain(sizes: Sequence[int]) -> float:
+    """Return the smallest true gain that data sets of these sizes detect with a power of 80%."""
     standard_error = math.sqrt(_ASSUMED_DISAGREEMENT * sum(1 / size for size in sizes)) / len(sizes)
     return min(1.0, (_Z_95 + _Z_POWER) * standard_error)

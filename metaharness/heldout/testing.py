@@ -30,7 +30,7 @@ class HeldOutPlan:
     extra_harnesses: Sequence[Proposal] = ()  # They were no part of the search.
     other_models: Sequence[Gateway] = ()
     missing_models: Mapping[str, str] = field(default_factory=dict)  # Why each cannot be called, by its name.
-    against: str | None = None  # The name of the harness that the table of several models compares with.
+    against: str | None = None  # The name of the harness from which the table of models measures changes.
     max_vote_samples: int = 0
     all_at_once: bool = False  # Whether the harnesses run concurrently. That suits a test of a handful of examples.
 
@@ -85,7 +85,7 @@ class HeldOutTest:
         result = HeldOutResult(
             winner=winner,
             baseline=baseline,
-            against=next((harness for harness in harnesses if harness.name == self.plan.against), baseline),
+            reference=next((harness for harness in harnesses if harness.name == self.plan.against), baseline),
             harnesses=harnesses,
             select_results=selection.results,
             vote=vote,

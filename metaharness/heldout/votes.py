@@ -26,7 +26,7 @@ _MIN_SAMPLES = 3  # With two, the second could never outvote the first.
 
 @dataclass(frozen=True)
 class Vote:
-    samples: int  # Of each answer, that voted.
+    samples: int  # How many answers voted on each example.
     needed: int  # The samples that would match the winner's compute in full. `test.votes` may allow fewer.
     score: float
     gain: Gain  # The winner's gain over the vote.

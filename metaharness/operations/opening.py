@@ -13,7 +13,7 @@ from metaharness.data.dataset import Dataset
 from metaharness.errors import UserError
 from metaharness.estimation.least_cost import check_affordable
 from metaharness.evaluation.evaluator import Evaluator
-from metaharness.heldout.statistics import resolvable
+from metaharness.heldout.statistics import smallest_detectable_gain
 from metaharness.operations import header
 from metaharness.operations.estimates import announce_search
 from metaharness.proposers.base import Proposer
@@ -184,7 +184,7 @@ def _describe_resolution(datasets: Sequence[Dataset], search_trials: int) -> str
     for split in ("search", "test"):
         sizes = [len(dataset.items(split)) for dataset in datasets]
         if all(sizes):
-            clauses.append(f"{100 * resolvable(sizes):.0f} points on {sum(sizes)} {split} examples")
+            clauses.append(f"{100 * smallest_detectable_gain(sizes):.0f} points on {sum(sizes)} {split} examples")
     text = f"The smallest gain that these sets can resolve is about {' and '.join(clauses)}."
     if search_trials < _FEW_TRIALS:
         text += " Warning: on so few search examples gains cannot be resolved. Add examples, or raise task.trials."

@@ -178,7 +178,7 @@ async def _check_seeds(smoke_test: SmokeTest, search: Search) -> None:
 
 async def _check_iteration(smoke_test: SmokeTest, search: Search, proposer: Proposer) -> None:
     with smoke_test.checking("proposer") as part:
-        workspace = await search.ask(proposer.name)
+        workspace = await search.ask(proposer.name, confined=proposer.confined)
         problem = await take_turn(proposer, workspace, search)
         proposals = await search.validate(workspace)
         accepted = [proposal.name for proposal in proposals.values() if proposal.accepted]

@@ -77,6 +77,7 @@ class Conversation:
 class Agent(Proposer):
     name = "agent"
     is_agent = True
+    confined = True
     model: Provider
 
     def __init__(self, model: Provider, steps: int, timeout: float) -> None:
@@ -102,7 +103,7 @@ class Agent(Proposer):
 
     async def _work(self, workspace: Workspace, conversation: Conversation) -> str:
         assert workspace.gateway
-        gateway = workspace.gateway.paid_by(workspace.payer)
+        gateway = workspace.gateway
         replies_without_tools = 0
         for steps_left in reversed(range(self._max_steps)):
             try:

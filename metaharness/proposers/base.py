@@ -21,6 +21,10 @@ class Proposer(Protocol):
         None  # Its own model, if it has one. The host opens it, and `workspace.gateway` leads to it.
     )
 
+    # Whether all that it runs, apart from metaharness's own code, is in the sandbox. It then gets the experience as
+    # hard links, which are quick to make but lead to the run's own files. Any other proposer gets a real copy.
+    confined: bool = False
+
     def check(self, sources: Sequence[str]) -> None:
         """Raise `UserError` if the proposer cannot run here, or cannot work from harnesses with these sources.
 

@@ -26,6 +26,7 @@ _ARGUMENT_THAT_NAMES_FILES = {"Read": "file_path", "Grep": "path", "Bash": "comm
 class ClaudeCode(Proposer):
     name = "claude-code"
     is_agent = True
+    confined = True
     model: Provider
 
     def __init__(self, model: Provider, effort: Effort, timeout: float) -> None:

@@ -17,6 +17,7 @@ from metaharness.proposers.workspace import Workspace
 class Codex(Proposer):
     name = "codex"
     is_agent = True
+    confined = True
     model: Provider
 
     def __init__(self, model: Provider, effort: str | None, timeout: float) -> None:

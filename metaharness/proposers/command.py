@@ -23,6 +23,7 @@ _SCRIPT_NAME = re.compile(r"[^\s=]+\.(py|sh|js)")
 class Command(Proposer):
     name = "command"
     is_agent = True
+    confined = True
 
     def __init__(self, command: str, readable: list[Path], timeout: float, model: Provider | None = None) -> None:
         self.model = model

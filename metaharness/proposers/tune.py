@@ -54,6 +54,7 @@ class Family:
 
 class Tune(Proposer):
     name = "tune"
+    confined = True
 
     @validate_call
     def __init__(

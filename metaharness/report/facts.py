@@ -12,7 +12,7 @@ from metaharness.report.transcripts import steps_of_turn
 from metaharness.report.words import percent, spending
 from metaharness.runs.history import History
 from metaharness.runs.records import Candidate, example_scores, ranked
-from metaharness.runs.trace import read_trace
+from metaharness.runs.trace import is_continuation, read_trace
 
 
 def for_page(run: History) -> dict[str, Any]:
@@ -67,7 +67,7 @@ def candidates_table(run: History) -> ResultTable:
 def traces(run: History, candidate: Candidate) -> dict[str, list[dict[str, Any]]]:
     """Return the events of each of a candidate's traces, by DATASET/NAME. The trace of its learning is among them."""
     files = sorted((run.experience.folder(candidate) / "traces").glob("*/*.jsonl"))
-    first_files = [file for file in files if ".part0" not in file.name]
+    first_files = [file for file in files if not is_continuation(file)]
     return {f"{file.parent.name}/{file.stem}": list(read_trace(file)) for file in first_files}
 
 

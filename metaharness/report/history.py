@@ -96,6 +96,8 @@ def print_failures(failures: Sequence[dict[str, Any]]) -> None:
     for failure in failures:
         print_lines(failure["trace"] or f"{failure['dataset']}/{failure['example']} (this view holds no traces)")
         details = {name: failure[name] for name in ("input", "target", "answer") if failure[name] is not None}
+        if failure["feedback"]:
+            details["grader"] = failure["feedback"]
         if failure["error"]:
             details["error"] = _last_line(failure["error"])
         for name, text in details.items():

@@ -82,7 +82,7 @@ def print_held_out_test(test: HeldOutResult) -> None:
         right("id") + left("name") + right(*splits, *datasets, "context") + left("notes"),
         [_row_of_test(harness, test, splits, datasets) for harness in test.harnesses],
     )
-    if len(test.models) > 1 or test.missing_models or test.against is not test.baseline:
+    if len(test.models) > 1 or test.missing_models or test.reference is not test.baseline:
         _print_scores_by_model(test)
     print_lines("", *verdict.sentences(test.to_json()))
     print_lines(spending(test.spent_by, test.priced))
@@ -122,11 +122,11 @@ def _print_scores_by_model(test: HeldOutResult) -> None:
             scores.append(percent(entry["mean"]))
         low, high = entry["interval"]
         change = [signed_points(entry["change"]), f"{signed_points(low)} to {signed_points(high)}"]
-        if entry["name"] == test.against.name:
+        if entry["name"] == test.reference.name:
             change = ["", ""]
         rows.append([entry["name"], *scores, *change])
 
-    print_lines("", f"pass@1 by model, and the change from {test.against.name}:")
+    print_lines("", f"pass@1 by model, and the change from {test.reference.name}:")
     print_table(left("harness") + right(*score_headings, "change", "95% interval"), rows)
     for name, cause in test.missing_models.items():
         print_lines(f"{name} is missing: {cause}")

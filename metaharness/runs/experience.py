@@ -70,6 +70,7 @@ class Experience:
                     "error": events.get("error", {}).get("text"),
                     "answer": events.get("result", {}).get("answer"),
                     "target": events.get("result", {}).get("target"),
+                    "feedback": events.get("result", {}).get("feedback"),
                     "trace": str(path) if events else None,
                 }
             )

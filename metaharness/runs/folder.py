@@ -52,7 +52,7 @@ def find_run(name: str | Path | None) -> Path:
             read_header(path)  # Refuses a run that cannot be opened.
             return path
     where = f"at {name}" if name else "here"
-    raise UserError(f"There is no run {where}: name its folder, or `metaharness search`.")
+    raise UserError(f"There is no run {where}: name its folder, or start one with `metaharness search`.")
 
 
 def _latest_first() -> list[Path]:

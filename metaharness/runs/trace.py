@@ -1,6 +1,7 @@
 """Writes and reads traces. A trace keeps every event whole, in files that are small enough for an agent to read."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
@@ -18,6 +19,11 @@ def trace_path(folder: Path, dataset: str, example: str, trial: int = 1) -> Path
     """Return the path of the first file of a trial's trace, within the folder of an evaluation."""
     name = f"{example}.jsonl" if trial == 1 else f"{example}.trial{trial}.jsonl"
     return folder / "traces" / dataset / name
+
+
+def is_continuation(path: Path) -> bool:
+    """Return whether a file continues a long trace, and so is not the first file of one."""
+    return re.search(r"\.part\d+\.jsonl$", path.name) is not None
 
 
 def _file_paths(first_path: Path) -> Iterator[Path]:

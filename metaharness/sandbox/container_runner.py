@@ -129,7 +129,7 @@ def _archive_code_and_launch(launch: dict[str, Any]) -> bytes:
 
 
 def _filter_package_member(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    """Return None for a file that the container must not get. Make any other root's, and readable by all."""
+    """Return None for a file that the container must not get. Give any other to root, and let all read it."""
     if _EXCLUDED_FOLDERS.intersection(member.name.split("/")):
         return None
     member.uid = 0

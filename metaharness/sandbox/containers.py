@@ -113,7 +113,7 @@ class Stack(Docker):
         """Do nothing, since the stack has built the image."""
 
     def command(self, argv: Sequence[str], policy: Policy) -> list[str]:
-        """Return a local command line if that confines and the policy has no writable path, as a harness's has none."""
+        """Run a harness locally, if Landlock works, and a proposer in a container. Only a proposer may write files."""
         if self._local.confines and not policy.writable:
             return self._local.command(argv, policy)
         return super().command(argv, policy)

@@ -76,7 +76,7 @@ def confine(
 ) -> None:
     """Restrict this process to the given paths and TCP port. It may read all of `system` except what is `hidden`.
 
-    `abi` is the version of Landlock. If it is 0, Landlock is left out, and seccomp is enough inside a container.
+    `abi` is the version of Landlock. With 0 only seccomp is used, as in a container whose kernel lacks Landlock.
     """
     if abi:
         hidden_paths = [Path(path).resolve() for path in hidden]

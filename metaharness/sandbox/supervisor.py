@@ -97,7 +97,7 @@ def _supervise(child_pid: int, launch: dict[str, Any], stop_signals: list[int]) 
     wakeup_pipe = _open_wakeup_pipe()
     last_stamp = _recount_stamp()
     while True:
-        exit_code = _reap_until(child_pid)
+        exit_code = _reap_and_get_exit_code(child_pid)
         if exit_code is not None:
             return exit_code
 
@@ -129,7 +129,7 @@ def _open_wakeup_pipe() -> int:
     return read_end
 
 
-def _reap_until(child_pid: int) -> int | None:
+def _reap_and_get_exit_code(child_pid: int) -> int | None:
     """Reap the children that have ended, orphans included. Return the exit code of `child_pid` if it is among them."""
     while True:
         pid, status = os.waitpid(-1, os.WNOHANG)

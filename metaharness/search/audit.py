@@ -22,6 +22,7 @@ _MIN_INPUT_WORDS = 2  # A shorter input may be in the code by chance.
 _LONG_KEY_WORDS = 5  # A key this long stands for an input. A shorter one is a rule.
 _LOOKUP_TABLE_ENTRIES = 3  # A harness that maps this many inputs to their answers is refused.
 _SUSPECT_RULES = 5  # This many rules, each of which singles out one example, are more than chance.
+_MAX_CONSTANTS_IN_A_KEY = 3
 _GENERIC_DATASET_NAMES = {"file", "starter", "paper", "own"}
 
 _WORD = re.compile(rf"[{CJK}]|[^\W_{CJK}]+")  # One Chinese character, or a run of other letters and digits.
@@ -36,7 +37,7 @@ class Findings:
 
 
 class Audit:
-    """What a harness may know anyway is no sign: the instruction, the labels and the training examples."""
+    """Checks code for copies of search examples. The instruction, the labels and the training examples are allowed."""
 
     def __init__(self, datasets: Sequence[Dataset]) -> None:
         self._flat_inputs: list[tuple[str, Item]] = []
@@ -59,34 +60,36 @@ class Audit:
         other_files = list(files.others.values())
         all_text = "\n".join([*comments, *_constants_in(tree), *other_files])
 
-        held = self._inputs_held_in(all_text)
+        copied_whole = self._inputs_held_in(all_text)
         hashed = self._inputs_hashed_in(all_text)
-        quoted = self._inputs_quoted_in(all_text) - held
-        mapped, singled_out = self._inputs_that_select_their_answer(tree)
+        copied_in_part = self._inputs_quoted_in(all_text) - copied_whole
+        paired_with_answer, singled_out = self._inputs_that_select_their_answer(tree)
 
-        # An input and its answer can also be a table without being a pair, as in two lists. A comment cannot.
+        # Inputs and answers in two separate lists are a lookup table too. Code cannot look anything up in its
+        # comments or its docstring, so those are left out.
         statements = tree.body[1:] if ast.get_docstring(tree) is not None else tree.body
         usable_text = _flat("\n".join([*_constants_in(*statements), *other_files]))
-        long_inputs = {item for item in held if _word_count(_flat(item.input)) >= _LONG_KEY_WORDS}
+        long_inputs = {item for item in copied_whole if _word_count(_flat(item.input)) >= _LONG_KEY_WORDS}
         usable_inputs = {item for item in long_inputs if _flat(item.input) in usable_text} | hashed
-        mapped |= {item for item in usable_inputs if _flat(item.target) in usable_text}
+        paired_with_answer |= {item for item in usable_inputs if _flat(item.target) in usable_text}
 
         flags = []
-        if held or hashed:
-            flags.append(f"holds {len(held | hashed)} search input(s)")
-        if quoted:
-            flags.append(f"holds long phrases from {len(quoted)} search input(s)")
-        if mapped:
-            flags.append(f"maps {len(mapped)} search input(s) to their answers")
+        if copied_whole or hashed:
+            flags.append(f"holds {len(copied_whole | hashed)} search input(s)")
+        if copied_in_part:
+            flags.append(f"holds long phrases from {len(copied_in_part)} search input(s)")
+        if paired_with_answer:
+            flags.append(f"maps {len(paired_with_answer)} search input(s) to their answers")
         if len(singled_out) >= _SUSPECT_RULES:
             flags.append(f"has {len(singled_out)} rules that each single out a search example")
         all_code = "\n".join(files.by_path.values())
         flags += [f"names {name}" for name in self._telling_names if re.search(_any_spelling_of(name), all_code)]
 
         refusal = ""
-        if len(mapped) >= _LOOKUP_TABLE_ENTRIES:
+        if len(paired_with_answer) >= _LOOKUP_TABLE_ENTRIES:
             refusal = (
-                f"it is a lookup table: it maps {len(mapped)} search inputs to their answers, which helps on no other"
+                f"it is a lookup table: it maps {len(paired_with_answer)} search inputs to their answers, "
+                "which cannot help on any other input"
             )
         return Findings(flags, refusal)
 
@@ -199,7 +202,7 @@ def _paired_constants(tree: ast.Module) -> Iterator[tuple[str, str]]:
     for left_side, right_side in _paired_code(tree):
         left_constants = _constants_in(left_side)
         right_constants = _constants_in(*right_side)
-        if min(len(left_constants), len(right_constants)) > 3:
+        if min(len(left_constants), len(right_constants)) > _MAX_CONSTANTS_IN_A_KEY:
             continue  # Two long lists are no pair.
         for left in left_constants:
             for right in right_constants:

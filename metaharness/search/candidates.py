@@ -6,7 +6,6 @@ from metaharness.concurrency import run_concurrently
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.scoring import OnProgress, open_evaluation
 from metaharness.runs import events
-from metaharness.runs.history import History
 from metaharness.runs.records import Candidate, Outcome, frontier
 from metaharness.runs.run import Run
 from metaharness.search.progress import SearchProgress
@@ -30,7 +29,7 @@ async def evaluate_unfinished(run: Run, evaluator: Evaluator, progress: SearchPr
     await run_concurrently(evaluate_and_report(candidate) for candidate in candidates)
 
 
-def _race_for(iteration: int, run: History, evaluator: Evaluator) -> Race | None:
+def _race_for(iteration: int, run: Run, evaluator: Evaluator) -> Race | None:
     """Return the race that an iteration's candidates run, or None if there is no frontier to race against.
 
     It depends only on the candidates from before that iteration, so neither timing nor a crash can change it.
@@ -74,8 +73,6 @@ async def _evaluate(
         run.record(events.Evaluated(candidate.id, result, usd_so_far))
         return
     lead = ExampleScores.of(candidate.label, outcomes).lead_over(beaten_by)
-    reason = (
-        f"racing stopped it after {result.examples} of {len(examples)} examples, "
-        f"with {lead:+.3g} correct against {beaten_by.name}"
-    )
+    standing = f"{-lead:.3g} behind" if lead < 0 else f"only {lead:.3g} ahead of"
+    reason = f"racing stopped it after {result.examples} of {len(examples)} examples, {standing} {beaten_by.name}"
     run.record(events.Dropped(candidate.id, reason, usd_so_far))

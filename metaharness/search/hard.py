@@ -48,6 +48,7 @@ async def choose(
         size = settings.size or _default_size(pool_size=len(items), sample_size=len(sampled.items("search")))
         wrong = [item.id for item in items if scores[pool.name][item.id] < 1]
         right = [item.id for item in items if scores[pool.name][item.id] >= 1]
+        # More misses are taken if there are too few hits to fill the set.
         wanted_wrong = max(round(size * (settings.share or 0)), size - len(right))
         wrong = wrong[:wanted_wrong]
         chosen_ids[pool.name] = wrong + right[: size - len(wrong)]

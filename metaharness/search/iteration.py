@@ -20,6 +20,7 @@ class OpenIteration:
     workspace: Workspace
     proposer_name: str
     temporary: bool  # Whether the workspace is inside the run and is removed at the end, or is the user's.
+    confined: bool = False  # Whether the proposer is kept in the sandbox.
     _proposals: dict[str, Proposal] = field(default_factory=dict)  # By file name.
 
     async def validate(self, validator: Validator) -> Mapping[str, Proposal]:
@@ -34,7 +35,7 @@ class OpenIteration:
             earlier = self._proposals.get(file.name)
             if earlier and (earlier.accepted or earlier.files == proposal.files):
                 continue
-            if proposal.accepted:
+            if proposal.accepted:  # So far this means only that the file could be read.
                 siblings = [sibling for sibling in self._proposals.values() if sibling.accepted]
                 proposal = await validator.validate(proposal, siblings, wanted)
             self._proposals[file.name] = proposal

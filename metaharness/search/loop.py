@@ -18,7 +18,7 @@ async def optimise(search: Search, proposers: Sequence[Proposer]) -> None:
     await search.evaluate_seeds()
     while not search.finished:
         proposer = proposers[len(search.run.iterations) % len(proposers)]
-        workspace = await search.ask(proposer.name)  # The skill, the experience and an empty outbox.
+        workspace = await search.ask(proposer.name, confined=proposer.confined)  # Skill, experience, empty outbox.
         problem = await take_turn(proposer, workspace, search)
         await search.tell(workspace, problem)  # Validate, record and evaluate.
 

@@ -52,7 +52,7 @@ def keep_notes(run: History, workspace: Workspace) -> None:
 
 
 def saved_path(run: History, iteration: int) -> Path:
-    """Return where an outbox waits whose turn has ended, but whose validation was interrupted."""
+    """Return where an outbox is saved if its validation is interrupted."""
     return run.private / "unvalidated" / f"{iteration:02}"
 
 

@@ -19,7 +19,7 @@ from metaharness.storage import digest
 
 Array = NDArray[np.float64]
 
-RISK = 0.18  # A candidate goes on while its chance of reaching the frontier is above this.
+MIN_CHANCE_TO_CONTINUE = 0.18  # A candidate is stopped when its chance of reaching the frontier is less.
 _BATCHES = 16
 _MIN_BATCH_SIZE = 8
 
@@ -28,9 +28,9 @@ _ABILITY_SD = 3.0
 _EASE_SD = 2.0
 _NEWTON_STEPS = 12
 
-# The priors on a new candidate, relative to the one that it must beat.
-_ABILITY_SHIFT_SD = 0.5  # How far its ability is from that one's, in logits.
-_SHARED_LUCK_MEAN = 0.3  # How much it shares of that one's hits and misses that the model does not explain.
+# The priors on a new candidate, relative to its opponent, which is the member of the frontier that it must match.
+_ABILITY_SHIFT_SD = 0.5  # How far its ability is from the opponent's, in logits.
+_SHARED_LUCK_MEAN = 0.3  # How much it shares of the opponent's luck, which is a score less its prediction.
 _SHARED_LUCK_SD = 0.4
 
 
@@ -79,7 +79,7 @@ class Race:
         }
 
     def batches(self) -> list[list[ExampleKey]]:
-        """Return the examples in batches, with those first on which the leader is least certain to be right or wrong.
+        """Return the examples in batches. Those on which the leader's predicted score is nearest 0.5 come first.
 
         Each batch draws evenly from the data sets, and from the leader's hits and misses.
         """
@@ -101,15 +101,15 @@ class Race:
         return [order[start : start + size] for start in range(0, len(order), size)]
 
     def beaten_by(self, candidate: ExampleScores) -> ExampleScores | None:
-        """Return a member of the frontier that the candidate is unlikely to match, in score or in cost, or None."""
-        met = ~np.isnan(self._as_array(candidate.scores))
-        met_by_dataset = self._in_dataset[met].sum(axis=0)
+        """Return the best member of the frontier with no more context, if the candidate is unlikely to match it."""
+        is_scored = ~np.isnan(self._as_array(candidate.scores))
+        scored_by_dataset = self._in_dataset[is_scored].sum(axis=0)
         needed_by_dataset = np.minimum(2, self._in_dataset.sum(axis=0))  # A variance needs two examples.
-        if met.all() or (met_by_dataset < needed_by_dataset).any():
+        if is_scored.all() or (scored_by_dataset < needed_by_dataset).any():
             return None
         for member in self._frontier:  # The first that costs no more has the best score among those that do.
             if self._surely_costs_no_more(member, candidate):
-                return member if self._chance_of_matching(candidate, member) < RISK else None
+                return member if self._chance_of_matching(candidate, member) < MIN_CHANCE_TO_CONTINUE else None
         return None
 
     def _surely_costs_no_more(self, member: ExampleScores, candidate: ExampleScores) -> bool:
@@ -135,21 +135,23 @@ class Race:
         member_scores = self._as_array(member.scores)
         expected = self._expected_scores[member.name]
         noise_variance = expected * (1 - expected)  # This is also the slope of the sigmoid.
-        met = ~np.isnan(scores)
+        is_scored = ~np.isnan(scores)
 
         dataset_count = self._in_dataset.shape[1]
         features = np.column_stack([self._in_dataset * noise_variance[:, None], member_scores - expected])
         prior_mean = [0.0] * dataset_count + [_SHARED_LUCK_MEAN]
         prior_precision = np.diag([1 / dataset_count / _ABILITY_SHIFT_SD**2] * dataset_count + [_SHARED_LUCK_SD**-2])
 
-        weighted_features = features[met].T / noise_variance[met]
-        covariance = np.linalg.inv(prior_precision + weighted_features @ features[met])
-        coefficients = covariance @ (prior_precision @ prior_mean + weighted_features @ (scores - expected)[met])
+        weighted_features = features[is_scored].T / noise_variance[is_scored]
+        covariance = np.linalg.inv(prior_precision + weighted_features @ features[is_scored])
+        coefficients = covariance @ (prior_precision @ prior_mean + weighted_features @ (scores - expected)[is_scored])
 
-        predicted_scores = np.where(met, scores, expected + features @ coefficients)
+        predicted_scores = np.where(is_scored, scores, expected + features @ coefficients)
         lead = self._weights @ (predicted_scores - member_scores)
-        features_left = self._weights[~met] @ features[~met]
-        lead_variance = features_left @ covariance @ features_left + self._weights[~met] ** 2 @ noise_variance[~met]
+        features_left = self._weights[~is_scored] @ features[~is_scored]
+        lead_variance = (
+            features_left @ covariance @ features_left + self._weights[~is_scored] ** 2 @ noise_variance[~is_scored]
+        )
         return NormalDist().cdf(lead / math.sqrt(lead_variance))
 
     def _as_array(self, values: Mapping[ExampleKey, float]) -> Array:

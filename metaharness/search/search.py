@@ -1,4 +1,4 @@
-"""`Search`, whose `ask` and `tell` are the only way in which candidates join a run."""
+"""`Search`, whose `ask` and `tell` are the only way in which proposals join a run."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict
@@ -60,19 +60,23 @@ class Search:
         if not self.finished:
             self._reporter.note(" ".join(verifiers.describe(await self._broken_verifiers())))
 
-    async def ask(self, proposer_name: str, folder: Path | None = None) -> Workspace:
+    async def ask(self, proposer_name: str, folder: Path | None = None, *, confined: bool = False) -> Workspace:
         """Return the workspace of the next iteration.
 
         It is a temporary one inside the run, unless `folder` names a lasting one for someone who works outside the
         sandbox. For that one, `tell` may come from another process, which gets the workspace from `reopen`.
+        `confined` promises that the proposer stays in the sandbox, as `Proposer.confined` explains.
         """
+        confined = confined and self.evaluator.workers.sandbox.confines
         if folder is None:
             self._progress.begin_turn(proposer_name)
-            workspace = await self._workspaces.make_temporary()
+            workspace = await self._workspaces.make_temporary(confined=confined)
         else:
             workspace = await self._workspaces.make_lasting(folder)
             self.run.record(events.Asked(workspace.iteration, str(folder)))
-        self._open_iterations[workspace.iteration] = OpenIteration(workspace, proposer_name, temporary=folder is None)
+        self._open_iterations[workspace.iteration] = OpenIteration(
+            workspace, proposer_name, temporary=folder is None, confined=confined
+        )
         return workspace
 
     def reopen(self, proposer_name: str) -> Workspace:
@@ -138,7 +142,7 @@ class Search:
         workspace = iteration.workspace
         return events.ProposerTurn(
             proposer=iteration.proposer_name,
-            confined=iteration.temporary and workspace.sandbox.confines,
+            confined=iteration.confined,
             problem=problem,
             cost=asdict(self.evaluator.gateway.meter.by_payer().get(workspace.payer, Cost())),
             files_read=sorted(set(workspace.files_read)),

@@ -39,7 +39,7 @@ class HardSetSettings(Strict):
 
 
 class WarmStartSettings(Strict):
-    """The `experience.*` settings: earlier runs and the user's notes, which the first proposer already gets."""
+    """The `experience.*` settings: earlier runs and the user's notes, which are in the experience from the start."""
 
     runs: list[Text]
     notes: list[Text]

@@ -10,7 +10,7 @@ from metaharness.data.splits import normalise
 from metaharness.errors import UserError
 from metaharness.runs import folder
 from metaharness.runs.history import History
-from metaharness.runs.trace import read_trace
+from metaharness.runs.trace import is_continuation, read_trace
 from metaharness.search.settings import WarmStartSettings
 from metaharness.storage import digest, json_line, write_atomically
 
@@ -52,7 +52,7 @@ def add_training_examples(run: History, datasets: Sequence[Dataset]) -> None:
 
 
 def add_earlier_runs(run: History, names: Sequence[str]) -> None:
-    """Copy each run's experience, but for what it had from still earlier runs, since that has not been checked."""
+    """Copy each run's experience, without its own `earlier/` folder, which has not been checked for leaks."""
     for name in names:
         path = folder.find_run(name).resolve()
         destination = run.experience.path / "earlier" / f"{path.name}-{digest(str(path))[:4]}"
@@ -76,8 +76,7 @@ def add_notes(run: History, names: Sequence[str]) -> None:
 def _retrieved_hashes(run_path: Path) -> Iterator[str]:
     """Yield a hash of each problem of the corpus that a trace of that run shows."""
     for file in run_path.glob("experience/candidates/*/traces/*/*.jsonl"):
-        is_first_file_of_trace = ".part0" not in file.name
-        if not is_first_file_of_trace or b'"event": "retrieval"' not in file.read_bytes():
+        if is_continuation(file) or b'"event": "retrieval"' not in file.read_bytes():
             continue
         for event in read_trace(file):
             for hit in event.get("hits", ()):

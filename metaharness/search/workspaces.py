@@ -1,7 +1,7 @@
 """Prepares the workspace of each iteration."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
@@ -27,7 +27,7 @@ class Workspaces:
     plan: SearchPlan
     proposer_gateway: Gateway | None
 
-    async def make_temporary(self) -> Workspace:
+    async def make_temporary(self, *, confined: bool) -> Workspace:
         """Prepare a workspace inside the run, for a proposer that this process runs."""
         folder = (self.run.path / "workspace").resolve()
         shutil.rmtree(folder, ignore_errors=True)  # A killed search leaves its workspace behind.
@@ -36,19 +36,19 @@ class Workspaces:
         else:
             self._set_aside_interrupted_turn()
             transcript_path = self.run.iteration_folder(self.run.next_iteration) / "transcript.jsonl"
-        await self._fill(folder, in_sandbox=True)
+        await self._fill(folder, in_sandbox=True, hard_links=confined)
         return self.at(folder, transcript_path)
 
     async def make_lasting(self, folder: Path) -> Workspace:
         """Prepare a workspace for the user, or an agent of theirs. Its `bin/` has `metaharness` and `python`."""
         self._set_aside_interrupted_turn()
-        await self._fill(folder, in_sandbox=False)
+        await self._fill(folder, in_sandbox=False, hard_links=False)
         write_launcher_scripts(folder / "bin")
         return self.at(folder)
 
     def at(self, folder: Path, transcript_path: Path | None = None) -> Workspace:
         """Return the workspace of a folder that is already prepared."""
-        return Workspace(
+        workspace = Workspace(
             folder=folder,
             iteration=self.run.next_iteration,
             candidates=self.plan.candidates,
@@ -59,8 +59,11 @@ class Workspaces:
             transcript=Trace(transcript_path),
             smoke=self.plan.smoke,
         )
+        if self.proposer_gateway is None:
+            return workspace
+        return replace(workspace, gateway=self.proposer_gateway.paid_by(workspace.payer))
 
-    async def _fill(self, folder: Path, *, in_sandbox: bool) -> None:
+    async def _fill(self, folder: Path, *, in_sandbox: bool, hard_links: bool) -> None:
         if self.plan.rival:
             (folder / "outbox").mkdir(parents=True)
             return
@@ -68,8 +71,7 @@ class Workspaces:
             summarising_model = (self.proposer_gateway or self.evaluator.gateway).provider
             gateway = self.evaluator.gateway.with_model(summarising_model, "summaries")
             await write_missing_summaries(self.run.experience, gateway)
-        is_read_only = in_sandbox and self.evaluator.workers.sandbox.confines
-        copy_view(self.run.experience.path, folder / "experience", self.plan.view, hard_links=is_read_only)
+        copy_view(self.run.experience.path, folder / "experience", self.plan.view, hard_links=hard_links)
         (folder / "outbox").mkdir()
         (folder / "scratch").mkdir()
         skill = render_skill(self.evaluator, self.plan, self.run.next_iteration, in_sandbox=in_sandbox)

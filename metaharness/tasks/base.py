@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -103,12 +104,12 @@ class Task(Protocol):
     # Where a whole example is costly: the model calls after which validation and the smoke test cut it short.
     rehearsal_calls: int | None = None
 
-    @property
+    @cached_property  # Unlike a plain property, this lets a subclass assign the value in `__init__`.
     def skill(self) -> str:
         """This task's section of the proposer's SKILL.md."""
         return ""
 
-    @property
+    @cached_property
     def identity(self) -> dict[str, Any]:
         """The settings of this task that can change a score. A run refuses to resume if they change."""
         return {}

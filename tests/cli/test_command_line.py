@@ -102,6 +102,10 @@ def test_the_spellings_of_the_first_release_still_work(user):
         ("report port=http", "port=http is not"),
         ("show", "write `metaharness show CANDIDATE [RUN]`"),
         ("search config=nowhere.yaml", "Cannot read nowhere.yaml"),
+        ("search hydra.run.dir=out", "with run="),
+        ("search --config-name mine", "config=FILE.yaml"),
+        ("search seed=0,1", "add -m"),
+        ("search ~budget.usd", "budget.usd must have a value"),
         ("completion tcsh", "choose from bash"),
     ],
 )

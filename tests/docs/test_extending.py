@@ -1,5 +1,6 @@
 """The files and commands of docs/extending.md and docs/command-line.md, as they stand there."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -68,6 +69,43 @@ def test_a_proposer_that_calls_a_model_of_its_own(user, mind):
     searched = user.search("config=thinker.yaml", *mind.openai, "budget.iterations=1").json
     assert user.top()["thought"]["status"] == "complete"
     assert searched["spent_by"]["proposer"]["calls"] == 1
+    assert json.loads(Path("run/experience/iterations/01/iteration.json").read_text())["cost"]["calls"] == 1
+
+
+def test_a_proposer_in_the_host_cannot_spoil_the_run_through_its_copy(user, commands):
+    spoil = '        for file in experience.path.glob("candidates/*/scores.jsonl"):\n            file.write_text("")\n'
+    Path("hints.py").write_text(Path("hints.py").read_text().replace("        tried = ", spoil + "        tried = "))
+    assert user.search("config=hints.yaml", "budget.iterations=1").code == 0
+    assert len(read_lines("run/experience/candidates/0001-zero_shot/scores.jsonl")) == 6
+    assert not json.loads(Path("run/experience/iterations/01/iteration.json").read_text())["confined"]
+
+
+def test_the_printed_settings_of_one_s_own_classes_can_be_read_back(user, commands):
+    printed = user("search", "config=backwards.yaml", "config=hints.yaml", "--cfg").out
+    Path("all.yaml").write_text(printed)
+    assert user("search", "config=all.yaml", "--cfg").out == printed
+
+
+def test_a_task_s_identity_may_be_assigned_and_binds_the_run(user, commands):
+    code = Path("backwards.py").read_text()
+    Path("backwards.py").write_text(code.replace("= letters\n", "= letters\n        self.identity = {'k': 1}\n"))
+    assert user(*commands[1], *user.model, "run=run").code == 0
+    assert json.loads(Path("run/run.json").read_text())["binding"]["task"]["k"] == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('f"{number:04}"', '"same"', "have the id 'same'"),
+        ('f"{number:04}"', 'f"../{number}"', "cannot be the id"),
+        ("target=word[::-1]", "target=4", "give it as a string"),
+        ("return Grade(", "return 1 or Grade(", "return a Grade"),
+        ("Grade(right /", "Grade(100 + right /", "a score from 0 to 1"),
+    ],
+)
+def test_a_mistake_in_a_task_gets_one_line(user, commands, old, new, message):
+    Path("backwards.py").write_text(Path("backwards.py").read_text().replace(old, new))
+    assert message in user(*commands[1], *user.model).mistake
 
 
 @pytest.mark.parametrize(
