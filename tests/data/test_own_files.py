@@ -1,145 +1,164 @@
-"""More kinds of file, their limits, and the graders that a file may name."""
+"""A user's data is read from the kinds of file that people save, and an unclear file gets a message."""
 
 import json
 import os
+import unicodedata
+from collections import Counter
 from pathlib import Path
 
 import openpyxl
 import pyarrow
 import pytest
+from data_files import CLEAN_CSV, ROWS, load_datasets, read_splits
 from pyarrow import parquet
-from scripted import text_of
-from support import config_of, events, harness, write_lines
-from test_data import CLEAN, ROWS, load, read
 
 from metaharness.data import sources
 from metaharness.errors import UserError
 
-ECHO = harness("return input.partition(': ')[2]")
+pytestmark = pytest.mark.fast
+
+RECORDS = [{"input": text, "target": label} for text, label in ROWS]
+ROWS_BY_LABEL = sorted(ROWS, key=lambda row: row[1])
+# Each of these files holds the same rows as the clean one.
+UNTIDY_FILES = {
+    "bom.csv": "\ufeff" + CLEAN_CSV.replace("\n", "\r\n"),
+    "semicolons.csv": "input;target\n" + "".join(f"{text};{label}\n" for text, label in ROWS),
+    "tabs.tsv": "input\ttarget\n" + "".join(f"{text}\t{label}\n" for text, label in ROWS),
+    "titled.csv": "Tickets, March\n\n" + CLEAN_CSV.replace("\n", "\n,\n"),
+    "names.CSV": CLEAN_CSV.replace("input,target", " Text , Label"),
+    "spaces.csv": CLEAN_CSV.replace(",NA", ", NA ").replace("None", "none", 1),
+    "sorted.csv": "input,target\n" + "".join(f'"{text}",{label}\n' for text, label in ROWS_BY_LABEL),
+    "decomposed.csv": unicodedata.normalize("NFD", CLEAN_CSV).replace(",NA", ",NA.", 1),
+    "lines.jsonl": "".join(json.dumps(record) + "\r\n\r\n" for record in RECORDS),
+    "list.json": json.dumps(RECORDS, indent=2),
+}
 
 
-def workbook(**sheets):
+def all_rows(splits):
+    return sorted(row for rows in splits.values() for row in rows)
+
+
+def targets_in(name):
+    items, _note = sources.read_items(Path(name), sources.DEFAULT_COLUMNS, "utf-8")
+    return [item.target for item in items]
+
+
+def workbook(**rows_by_sheet):
+    """Return the bytes of an Excel file with these worksheets."""
     book = openpyxl.Workbook()
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
+    for name, rows in rows_by_sheet.items():
+        worksheet = book.create_sheet(name)
         for row in rows:
-            sheet.append(row)
-        for cell in sheet["B"]:
-            if cell.value == "007":  # As Excel keeps it when it is typed into a column with that format.
-                cell.value, cell.number_format = 7, "000"
+            worksheet.append(row)
+        for cell in worksheet["B"]:
+            if cell.value == "007":  # Excel keeps it as a number, with a format that shows the zeros.
+                cell.value = 7
+                cell.number_format = "000"
     book.save("made.xlsx")
     return Path("made.xlsx").read_bytes()
 
 
-def test_a_workbook_reads_like_a_clean_file():
-    rows = [["Tickets"], [], ["Text ", "Label"], *ROWS[:9], [None, None], *ROWS[9:]]
-    assert read(workbook(notes=[["Ask first", "who"]], march=rows), "a.xlsx") == read(CLEAN)
-    with pytest.raises(UserError, match=r"data\.sheet to one of 'march', 'april'"):
-        read(workbook(march=rows, april=rows[:6]), "a.xlsx")
-    assert read(workbook(march=rows, april=rows[:6]), "a.xlsx", "data.sheet=march") == read(CLEAN)
+def test_a_clean_file_is_split_whole_and_its_labels_stay_text():
+    splits = read_splits(CLEAN_CSV)
+    assert {split: len(rows) for split, rows in splits.items()} == {"train": 15, "search": 6, "test": 9}
+    assert all_rows(splits) == sorted(ROWS)
+    assert Counter(label for _, label in splits["search"]) == {"007": 2, "NA": 2, "None": 2}
 
 
-def test_parquet_reads_like_a_clean_file_and_whole_numbers_stay_whole():
-    parquet.write_table(pyarrow.table({"Text": [a for a, _ in ROWS], "label": [b for _, b in ROWS]}), "a.parquet")
-    assert read(Path("a.parquet").read_bytes(), "a.parquet") == read(CLEAN)
-    parquet.write_table(
-        pyarrow.table({"text": list("abcde"), "label": [1.0, 2.0, 1.0, 2.0, float("nan")]}), "a.parquet"
-    )
-    assert load("data=file", "data.path=a.parquet")[0].labels == ["1", "2"]
-
-
-@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet"])
-def test_a_file_that_is_not_what_it_says_gets_a_message(name):
-    with pytest.raises(UserError, match="cannot be read as"):
-        read(CLEAN, name)
-
-
-def test_a_hub_id_takes_its_labels_names_from_its_features(tmp_path):
-    import datasets
-
-    features = datasets.Features(text=datasets.Value("string"), label=datasets.ClassLabel(names=["007", "NA", "None"]))
-    rows = {"text": [text for text, _ in ROWS], "label": [at % 3 for at in range(30)]}
-    datasets.Dataset.from_dict(rows, features).to_parquet(tmp_path / "hub/train.parquet")
-    [dataset] = load("data=file", f"data.path=hf:{tmp_path}/hub")
-    assert {split: sorted((i.input, i.target) for i in items) for split, items in dataset.splits.items()} == read(CLEAN)
-    assert config_of("data=file", "data.path=owner/name").values["data"]["path"] == "hf:owner/name"
-
-
-def test_the_limits_are_told(monkeypatch):
-    with pytest.raises(UserError, match="line 32 is over the limit of 1,000,000 characters"):
-        read(CLEAN + "x" * 1_000_001 + ",NA\n")
-    os.truncate("data.csv", 501 << 20)
-    with pytest.raises(UserError, match="over the limit of 500 MB"):
-        load("data=file", "data.path=data.csv")
-    monkeypatch.setattr(sources, "MAX_ROWS", 29)
-    with pytest.raises(UserError, match="over the limit of 29 rows"):
-        read(CLEAN)
-
-
-def test_a_large_file_keeps_a_select_split():
-    splits = read("input,target\n" + "".join(f"text {n},{n % 5}\n" for n in range(500)))
-    assert {name: len(rows) for name, rows in splits.items()} == {
-        "search": 100,
-        "select": 60,
-        "test": 150,
-        "train": 190,
-    }
+@pytest.mark.parametrize("name", UNTIDY_FILES)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(name):
+    assert read_splits(UNTIDY_FILES[name], name) == read_splits(CLEAN_CSV)
 
 
 @pytest.mark.parametrize(
-    ("grader", "cases"),
+    ("name", "content", "message"),
     [
-        ("exact", [("Paris ", "Paris", 1), ("paris", "Paris", 0)]),
-        ("label_set", [("b; A", "a;b", 1), ("a", "a;b", 0), ("b;a", "['a', 'b']", 1)]),
-        ("numeric", [("It is $1,250.00.", "1250", 1), ("3/4", ".75", 1), ("-5", "5", 0), ("none", "0", 0)]),
-        ("math", [(r"So \boxed{\frac{2}{\sqrt2}}", r"\sqrt{2}", 1), (r"\boxed{3}", "4", 0)]),
-        ("json", [('```json {"B": 2.0, "a": "X ", "c": 1}```', '{"a": "x", "b": 2}', 1), ("{", '{"a": 1}', 0)]),
-        ("json", [('{"zip": 7, "city": "Graz"}', '{"zip": "007", "city": "Graz"}', 0.5)]),
+        pytest.param("a.csv", CLEAN_CSV.encode("cp1252"), "data.encoding", id="cp1252"),
+        pytest.param("a.csv", CLEAN_CSV.encode("utf-16-le"), "data.encoding", id="utf-16"),
+        pytest.param("a.csv", CLEAN_CSV + '"never closed,NA\n', "line 32", id="open quote"),
+        pytest.param("a.csv", CLEAN_CSV + "one, two,NA\n", "line 32 has more cells", id="extra cell"),
+        pytest.param("a.csv", "text,question,target\na,b,c\n", "several columns", id="two inputs"),
+        pytest.param("a.csv", "input,target\n", "no rows", id="no rows"),
+        pytest.param("a.jsonl", '{"input": "a", "target": "b"}\n{"input": \n', "line 2", id="broken json"),
+        pytest.param("a.docx", "", "save it as", id="unknown kind"),
     ],
 )
-def test_a_grader_by_name(user, grader, cases):
-    write_lines("tickets/search.jsonl", ({"input": f"{at}: {a}", "target": b} for at, (a, b, _) in enumerate(cases)))
-    result = user.eval(ECHO, f"data.grader={grader}").json
-    assert [events(result, "result", f"{at:04}")[0]["score"] for at in range(1, len(cases) + 1)] == [
-        c[2] for c in cases
-    ]
+def test_an_ambiguous_file_gets_a_message(name, content, message):
+    with pytest.raises(UserError, match=message):
+        read_splits(content, name)
 
 
-def test_targets_that_a_grader_cannot_read_are_named(user):
-    assert "cannot read 27 target(s), such as 'red'" in user.search("data.grader=numeric").mistake
-    assert "task.judge" in user.search("data.grader=judge").mistake
+def test_quotes_in_a_tsv_do_not_join_its_rows():
+    rows = [('"great film', "pos"), ("bad one", "neg"), ('it is 5"', "neg"), ('"so" so', "neg")]
+    lines = [f"{text}\t{label}\n" for text, label in rows]
+    properly_quoted_line = '"a ""b"""\tpos\n'
+    splits = read_splits("input\ttarget\n" + "".join(lines) + properly_quoted_line, "a.tsv")
+    assert all_rows(splits) == sorted([*rows, ('a "b"', "pos")])
 
 
-def test_a_judge_grades_by_the_rubric_at_its_own_cost(user):
-    user.server.script = lambda body: f"Verdict: {'correct' if 'ticket 6000' in text_of(body) else 'incorrect'}"
-    judge = [setting.replace("model", "task.judge", 1) for setting in user.model]
-    result = user.eval(harness("return 'crimson'"), "data.grader=judge", "task.rubric=Shades count, too.", *judge).json
-    assert (result["score"], result["calls"]) == (pytest.approx(1 / 6), 0)
-    assert all("Shades count, too." in json.dumps(body) for body in user.server.requests)
+def test_a_named_encoding_is_used():
+    assert read_splits(CLEAN_CSV.encode("cp1252"), "a.csv", "data.encoding=cp1252") == read_splits(CLEAN_CSV)
 
 
-@pytest.mark.parametrize(("grader", "target", "told"), [("numeric", "3,5", "a point"), ("label_set", "a, b", "with ;")])
-def test_a_target_that_would_be_misread_is_refused(grader, target, told):
-    with pytest.raises(UserError, match=told):
-        read("input;target\n" + "".join(f"{n};{target}\n" for n in range(9)), "a.csv", f"data.grader={grader}")
+def test_a_workbook_reads_like_a_clean_file():
+    rows = [["Tickets"], [], ["Text ", "Label"], *ROWS[:9], [None, None], *ROWS[9:]]
+    one_table = workbook(notes=[["Ask first", "who"]], march=rows)
+    assert read_splits(one_table, "a.xlsx") == read_splits(CLEAN_CSV)
+
+    two_tables = workbook(march=rows, april=rows[:6])
+    with pytest.raises(UserError, match=r"data\.sheet to one of 'march', 'april'"):
+        read_splits(two_tables, "a.xlsx")
+    assert read_splits(two_tables, "a.xlsx", "data.sheet=march") == read_splits(CLEAN_CSV)
 
 
-def test_numbers_are_read_as_they_show():
+def test_parquet_reads_like_a_clean_file():
+    columns = {"Text": [text for text, _ in ROWS], "label": [label for _, label in ROWS]}
+    parquet.write_table(pyarrow.table(columns), "a.parquet")
+    assert read_splits(Path("a.parquet").read_bytes(), "a.parquet") == read_splits(CLEAN_CSV)
+
+
+def test_whole_numbers_in_a_column_of_floats_stay_whole():
+    columns = {"text": list("abcde"), "label": [1.0, 2.0, 1.0, 2.0, float("nan")]}
+    parquet.write_table(pyarrow.table(columns), "a.parquet")
+    [dataset] = load_datasets("data=file", "data.path=a.parquet")
+    assert dataset.labels == ["1", "2"]
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet"])
+def test_a_file_that_is_not_what_its_name_says_gets_a_message(name):
+    with pytest.raises(UserError, match="cannot be read as"):
+        read_splits(CLEAN_CSV, name)
+
+
+def test_a_file_over_a_limit_gets_a_message_that_names_the_limit(monkeypatch):
+    with pytest.raises(UserError, match="line 32 is over the limit of 1,000,000 characters"):
+        read_splits(CLEAN_CSV + "x" * 1_000_001 + ",NA\n")
+
+    os.truncate("data.csv", 501 * 2**20)
+    with pytest.raises(UserError, match="over the limit of 500 MB"):
+        load_datasets("data=file", "data.path=data.csv")
+
+    monkeypatch.setattr(sources, "MAX_ROWS", 29)
+    with pytest.raises(UserError, match="over the limit of 29 rows"):
+        read_splits(CLEAN_CSV)
+
+
+def test_numbers_in_a_workbook_are_read_as_they_show():
     book = openpyxl.Workbook()
     for row in [("input", "target"), ("a", 0.15), ("b", 1.1), ("c", 1.26), ("d", "#N/A")]:
         book.active.append(row)
-    for cell, form in {"B2": "0%", "B3": "0.00", "B4": "0.0"}.items():
-        book.active[cell].number_format = form
+    for address, number_format in {"B2": "0%", "B3": "0.00", "B4": "0.0"}.items():
+        book.active[address].number_format = number_format
     book.save("a.xlsx")
+    assert targets_in("a.xlsx") == ["15%", "1.10", "1.26"]
+
+
+def test_a_float32_in_parquet_gains_no_digits():
     columns = {"input": ["a"], "target": pyarrow.array([0.1], "float32"), "image": [b"\xff"]}
     parquet.write_table(pyarrow.table(columns), "a.parquet")
+    assert targets_in("a.parquet") == ["0.1"]
+
+
+def test_numbers_in_json_are_read_as_they_are_written():
     Path("a.jsonl").write_text('{"input": "a", "target": {"n": 2}}\n{"input": "b", "target": 1.10}')
-    found = [
-        sources.read_items(Path(f"a.{kind}"), sources.DEFAULT_COLUMNS, "utf-8")[0]
-        for kind in ("xlsx", "parquet", "jsonl")
-    ]
-    assert [[item.target for item in items] for items in found] == [
-        ["15%", "1.10", "1.26"],
-        ["0.1"],
-        ['{"n": 2}', "1.10"],
-    ]
+    assert targets_in("a.jsonl") == ['{"n": 2}', "1.10"]

@@ -1,12 +1,14 @@
-"""Which solutions are correct."""
+"""The math grader accepts a final answer that equals the target, however either is written."""
 
 import asyncio
 
 import pytest
 
+from metaharness.grading.math_answers import final_answer
 from metaharness.grading.math_grader import MathGrader, can_compare
 from metaharness.sandbox.local import best_available
 
+# Each case is a solution and its target.
 RIGHT = [
     ("The answer is **73**.", "73"),
     ("25", "025"),
@@ -59,19 +61,40 @@ WRONG = [
 
 
 def test_answers_are_graded_as_a_mathematician_would():
-    async def graded():
-        grader = MathGrader(best_available(), [])
+    async def accepted_cases():
+        grader = MathGrader(best_available(), hidden=[])
+        accepted = []
         try:
-            return [case for case in RIGHT + WRONG if (await grader.grade(case[1], case[0])).score]
+            for solution, target in RIGHT + WRONG:
+                grade = await grader.grade(target, solution)
+                if grade.score:
+                    accepted.append((solution, target))
         finally:
             await grader.close()
+        return accepted
 
-    assert all(can_compare(gold) for _, gold in RIGHT + WRONG)
-    assert asyncio.run(graded()) == RIGHT
+    for _, target in RIGHT + WRONG:
+        assert can_compare(target), target
+    assert asyncio.run(accepted_cases()) == RIGHT
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("solution", "answer"),
+    [
+        (r"First \boxed{3}, but no: \boxed{4}.", "4"),
+        (r"So \boxed{\frac{1}{2}} of the 8 remain.", r"\frac{1}{2}"),
+        (r"<think>It is \boxed{2}.</think>It falls to -3 degrees.", "-3"),
+        (r"<think>It is \boxed{2}, unless", ""),
+        ("I do not know.", ""),
+    ],
+)
+def test_the_final_answer_is_found_outside_the_reasoning(solution, answer):
+    assert final_answer(solution) == answer
 
 
 @pytest.mark.parametrize(
-    "gold",
+    "target",
     [
         "",
         "All powers of 2",
@@ -83,5 +106,5 @@ def test_answers_are_graded_as_a_mathematician_would():
         r"\frac{1}{",
     ],
 )
-def test_a_gold_answer_that_no_rule_can_compare_is_known_beforehand(gold):
-    assert not can_compare(gold)
+def test_a_target_that_no_rule_can_compare_is_known_beforehand(target):
+    assert not can_compare(target)
