@@ -1,112 +1,163 @@
-"""Choosing the winner, and what the held-out test says of it."""
+"""The held-out test picks a winner, and compares it with the baseline.
 
-import re
+The search tickets are numbered from 6000, the test tickets from 9000 and the select tickets from 12000.
+"""
+
+from collections import defaultdict
 from itertools import count
 from pathlib import Path
 
 import pytest
-from scripted import COLOURS, colour_model, text_of
-from support import harness, read_lines, tickets, write_lines
+from scripted import COLOURS, text_of
+from support import harness, tickets
 
 
 def repeating(times, only=""):
+    """Return a harness that repeats its input in the prompt, which makes the scripted model right more often.
+
+    It gives an empty answer to an input that does not hold the text `only`.
+    """
     return harness(f"return ctx.llm(f'{{input}} ' * {times}, temperature=0).text if {only!r} in input else ''")
 
 
-def searched(user, *more, **files):
+def search_with(user, *settings, **code_by_name):
+    """Run a search from one weak seed, whose proposer writes the given harnesses. Return its result."""
     Path("seed.py").write_text(repeating(1))
-    proposer = user.proposer("; ".join(f"write({name!r}, {code!r})" for name, code in files.items()))
-    return user.search(*proposer, "seeds=[seed.py]", "racing=false", *more).json
+    program = "\n".join(f"write({name!r}, {code!r})" for name, code in code_by_name.items())
+    return user.search(*user.proposer(program), "seeds=[seed.py]", "racing=false", *settings).json
 
 
 def test_the_winner_is_picked_on_the_select_split(user):
     tickets("tickets", select=9)
-    assert searched(user, overfit=repeating(8, "ticket 6"), honest=repeating(9))["best"]["name"] == "overfit"
+    result = search_with(user, overfit=repeating(8, only="ticket 6"), honest=repeating(9))
+    assert result["best"]["name"] == "overfit"
     assert not any("ticket 120" in text_of(body) for body in user.server.requests)
-    held = user("test", "--json").json
-    scores = {each["name"]: each["select_score"] for each in held["candidates"]}
-    assert (held["winner"], scores["honest"], scores["overfit"]) == ("honest", 1, 0)
-    assert not [path for path in Path("run/experience").rglob("*.jsonl") if "ticket 120" in path.read_text()]
+
+    report = user("test", "--json").json
+    select_scores = {candidate["name"]: candidate["select_score"] for candidate in report["candidates"]}
+    assert report["winner"] == "honest"
+    assert select_scores["honest"] == 1
+    assert select_scores["overfit"] == 0
+    for path in Path("run/experience").rglob("*.jsonl"):
+        assert "ticket 120" not in path.read_text(), path
+
+
+@pytest.mark.parametrize(
+    ("solve", "verdict"),
+    [
+        ("return ctx.llm(' '.join([input] * 9)).text", "gain"),
+        ("return ctx.llm(' '.join([input] * 9)).text if 'ticket 6' in input else ''", "loss"),
+    ],
+    ids=["general", "overfit"],
+)
+def test_with_no_select_split_the_winner_is_fixed_on_search_scores_and_judged_on_the_test(user, solve, verdict):
+    tickets("tickets", test=45)
+    assert user.search(*user.proposer(f"write('new', {harness(solve)!r})")).code == 0
+    assert not any("ticket 90" in text_of(body) for body in user.server.requests)
+
+    report = user("test", "run", "--json").json
+    scores = {candidate["name"]: candidate["score"] for candidate in report["candidates"]}
+    assert report["winner"] == "new"
+    assert report["verdict"] == verdict
+    assert report["gain"] == pytest.approx(scores["new"] - scores[report["baseline"]])
+    low, high = report["interval"]
+    assert low < report["gain"] < high
+
+    calls_before = len(user.server.requests)
+    assert user("test", "--json").json == report | {"opened": 2}
+    assert len(user.server.requests) == calls_before
+
+
+def test_a_seed_that_wins_is_no_clear_gain(user):
+    assert user.search().code == 0
+    report = user("test", "--json").json
+    assert report["winner"] == report["baseline"]
+    assert report["gain"] == 0
+    assert report["verdict"] == "no clear gain"
+
+
+def test_a_control_is_listed_and_tested_but_never_wins(user):
+    Path("oracle.py").write_text(harness("return ['red', 'green', 'blue'][int(input.split()[1]) % 3]"))
+    assert user.search("seeds=[oracle.py,zero_shot]").json["best"]["name"] == "zero_shot"
+    assert user.top()["oracle"]["control"]
+    assert [candidate["name"] for candidate in user("frontier", "--json").json] == ["zero_shot"]
+    assert "The control oracle, which calls no model, scores 100.0%: it beats zero_shot" in user("test").out
 
 
 def test_the_user_states_the_trade_off(user):
+    def winner(*settings):
+        return user("test", *settings, "test.votes=0", "--json").json["winner"]
+
     tickets("tickets", search=20, test=3)
-    searched(user, middle=repeating(6), dear=repeating(9))
-    price = ["model.price.input=1", "model.price.output=0"]
-    wishes = [[], ["winner.max_context=12"], ["winner.margin=0.35"], [*price, "winner.max_usd=0.000002"]]
-    winners = [user("test", *wish, "test.votes=0", "--json").json["winner"] for wish in wishes]
-    assert winners == ["dear", "middle", "middle", "seed"]
+    search_with(user, middle=repeating(6), costly=repeating(9))
+    assert winner() == "costly"
+    assert winner("winner.max_context=12") == "middle"
+    assert winner("winner.margin=0.35") == "middle"
+    assert winner("model.price.input=1", "model.price.output=0", "winner.max_usd=0.000002") == "seed"
     assert "No candidate is within" in user("test", "winner.max_context=1").mistake
     assert "opened 5 times, for 3 winners" in user("test", "test.votes=0").out
 
 
 def test_a_gain_that_is_only_compute_is_shown_as_that(user):
-    turns = {}
+    samples_by_ticket = defaultdict(count)
 
     def script(body):
-        """Wrong at first, and right in three samples of four."""
-        number = int(text_of(body).split()[1])
-        turn = next(turns.setdefault(number, count())) if body["temperature"] else 0
-        return COLOURS[number % 3] if turn or len(text_of(body).split()) > 2 else "grey"
+        """Answer a repeated ticket rightly. A single one is answered wrongly at temperature 0 and in a first sample."""
+        words = text_of(body).split()
+        number = int(words[1])
+        earlier_samples = next(samples_by_ticket[number]) if body["temperature"] else 0
+        is_repeated = len(words) > 2
+        if is_repeated or earlier_samples > 0:
+            return COLOURS[number % 3]
+        return "grey"
 
     user.server.script = script
-    searched(user, five=repeating(7))
-    held = user("test", "--json").json
-    assert (held["verdict"], held["drop"]) == ("gain", 0)
-    assert [held["same_compute"][name] for name in ("samples", "score", "verdict")] == [5, 1, "no clear gain"]
+    search_with(user, longer=repeating(7))
+    report = user("test", "--json").json
+    assert report["verdict"] == "gain"
+    assert report["drop"] == 0
+    assert report["same_compute"]["samples"] == 5
+    assert report["same_compute"]["score"] == 1
+    assert report["same_compute"]["verdict"] == "no clear gain"
     assert "a vote among 5 samples of seed scores 100.0%" in user("test").out
 
 
 def test_a_copy_of_a_noisy_seed_is_no_clear_gain(user):
     tickets("tickets", test=30)
-    turns = count()
+    calls = count()
 
     def script(body):
-        """A coin, but for the copy's luck on the search set."""
-        number, lucky = int(text_of(body).split()[1]), text_of(body).endswith("!")
-        return COLOURS[(number + (0 if lucky and number < 9000 else next(turns) % 2)) % 3]
+        """Answer every second call wrongly, except that the copy is lucky on all of the search set."""
+        number = int(text_of(body).split()[1])
+        is_the_copy = text_of(body).endswith("!")
+        if is_the_copy and number < 9000:
+            return COLOURS[number % 3]
+        error = next(calls) % 2
+        return COLOURS[(number + error) % 3]
 
     user.server.script = script
-    assert (
-        searched(user, "model.concurrency=1", copy=harness("return ctx.llm(input + ' !').text"))["best"]["score"] == 1
-    )
-    held = user("test", "--json").json
-    assert (held["winner"], held["verdict"], held["drop"]) == ("copy", "no clear gain", 0.5)
+    result = search_with(user, "model.concurrency=1", copy=harness("return ctx.llm(input + ' !').text"))
+    assert result["best"]["score"] == 1
+    report = user("test", "--json").json
+    assert report["winner"] == "copy"
+    assert report["verdict"] == "no clear gain"
+    assert report["drop"] == 0.5
 
 
-def test_openings_are_counted_across_runs(user):
-    assert user.search().code == user.search("run=second", "seeds=[zero_shot]").code == 0
-    assert [user("test", run, "--json").json["opened"] for run in ("run", "second")] == [1, 2]
-
-
-@pytest.mark.parametrize(("size", "told"), [(12, "40 points on 12 search"), (49, "20 points on 49 search")])
-def test_a_search_says_what_it_can_resolve(user, size, told):
-    tickets("tickets", search=size)
-    said = user.search("seeds=[zero_shot]").err
-    assert (told in said, "gains cannot be resolved" in said) == (True, size == 12)
-
-
-def test_a_hard_search_set_leaves_the_test_alone(user):
-    tickets("tickets", search=40)
-    assert user.search("hard.share=0.5", "hard.size=12").code == 0
-    assert (user.top()["zero_shot"]["score"], user.top()["few_shot_2"]["examples"]) == (0.5, 12)
-    assert user("eval", "zero_shot", "run=run", "--json").json["score"] == 0.5
-    held = {each["name"]: each["score"] for each in user("test", "--json").json["candidates"]}
-    rows = read_lines("tickets/test.jsonl")
-    right = [colour_model({"messages": [{"content": row["input"]}]}) == row["target"] for row in rows]
-    assert held["zero_shot"] == pytest.approx(sum(right) / 12)
-
-
-@pytest.mark.parametrize("exact", [False, True])
-def test_a_text_in_two_splits_leaves_training(user, exact):
-    write_lines("tickets/train.jsonl", [{"input": text, "target": "red"} for text in ("ticket 3", "TICKET 9000")])
-    done = user.search("seeds=[few_shot_all]", f"data.exact_splits={exact}")
-    assert ("TICKET" in text_of(user.server.requests[0]), "Removed 1 training" in done.err) == (exact, not exact)
-    assert bool(re.search("1 of 12 test texts are also in train", done.err)) == exact
+def test_uses_of_a_test_split_are_counted_across_runs(user):
+    assert user.search().code == 0
+    assert user.search("run=second", "seeds=[zero_shot]").code == 0
+    assert user("test", "run", "--json").json["opened"] == 1
+    assert user("test", "second", "--json").json["opened"] == 2
 
 
 def test_a_winner_that_mostly_answers_without_the_model_is_named_as_such(user):
-    solve = "n = int(input.split()[1])\nif n % 3 == 0: ctx.llm(input)\nreturn COLOURS[n % 3]"
+    solve = """
+        number = int(input.split()[1])
+        if number % 3 == 0:
+            ctx.llm(input)
+        return COLOURS[number % 3]
+    """
     Path("frugal.py").write_text(harness(solve, head=f"COLOURS = {COLOURS}"))
     assert user.search("seeds=[zero_shot,frugal.py]").code == 0
     assert "only 2 model call(s)" in user("top").out

@@ -1,4 +1,7 @@
-"""The three views, and a warm start."""
+"""The proposer sees what the view allows, and a warm start adds earlier runs and notes to it.
+
+The training tickets are numbered from 3000, the search tickets from 6000 and the test tickets from 9000.
+"""
 
 from pathlib import Path
 
@@ -6,33 +9,51 @@ import pytest
 from scripted import colour_model, text_of
 from support import harness, read_lines, tickets, write_lines
 
-LOOK = """
-    commands = ["grep -rh '' experience", "metaharness failures 1", "metaharness failures 1 .."]
-    for command in [*commands, "cat ../experience/candidates/0001-zero_shot/traces/file/0001.jsonl"]:
+# This proposer prints all that it can read, and tries to read more from outside its folder.
+PRINT_EVERYTHING = """
+    for command in [
+        "grep -rh '' experience",
+        "metaharness failures 1",
+        "metaharness failures 1 ..",
+        "cat ../experience/candidates/0001-zero_shot/traces/file/0001.jsonl",
+    ]:
         print(subprocess.getoutput(command))
 """
 
 
-def seen(run="run"):
-    return "".join(event["text"] for event in read_lines(f"{run}/experience/iterations/01/transcript.jsonl"))
+def proposer_output():
+    return "".join(event["text"] for event in read_lines("run/experience/iterations/01/transcript.jsonl"))
 
 
-@pytest.mark.parametrize("view", ["full", "summaries", "scores"])
-def test_a_view_shows_what_it_names_and_no_more(user, view):
-    user.server.script = lambda body: "It guesses." if "tell an engineer" in text_of(body) else colour_model(body)
-    assert user.search("run=old", *user.proposer(LOOK)).code == 0
-    assert user.search(*user.proposer(LOOK), f"view={view}", "experience.runs=[old]").code == 0
-    assert ("class Harness" in seen(), '"context_tokens"' in seen()) == (True, True)
-    assert ("ticket 600" in seen(), "It guesses." in seen()) == (view == "full", view == "summaries")
-    assert ("ticket 3008" in seen()) == (view == "full")
-    asked = [text_of(body) for body in user.server.requests if "tell an engineer" in text_of(body)]
-    assert ["ticket 600" in text for text in asked] == [True, True] * (view == "summaries")
+def asks_for_a_summary(body):
+    return "tell an engineer" in text_of(body)
 
 
-def test_the_training_examples_are_filed_for_prototypes(user):
+@pytest.mark.parametrize(
+    ("view", "shows_examples", "shows_summaries", "summary_calls"),
+    [("full", True, False, 0), ("summaries", False, True, 2), ("scores", False, False, 0)],
+)
+def test_a_view_shows_what_it_names_and_no_more(user, view, shows_examples, shows_summaries, summary_calls):
+    user.server.script = lambda body: "It guesses." if asks_for_a_summary(body) else colour_model(body)
+    assert user.search("run=old", *user.proposer(PRINT_EVERYTHING)).code == 0
+    assert user.search(*user.proposer(PRINT_EVERYTHING), f"view={view}", "experience.runs=[old]").code == 0
+
+    output = proposer_output()
+    assert "class Harness" in output
+    assert '"context_tokens"' in output
+    assert ("ticket 600" in output) == shows_examples
+    assert ("ticket 3008" in output) == shows_examples
+    assert ("It guesses." in output) == shows_summaries
+
+    summary_prompts = [text_of(body) for body in user.server.requests if asks_for_a_summary(body)]
+    assert len(summary_prompts) == summary_calls
+    assert all("ticket 600" in prompt for prompt in summary_prompts)
+
+
+def test_the_training_examples_are_in_the_experience(user):
     assert user.search().code == 0
-    filed = read_lines("run/experience/train/file.jsonl")
-    assert sorted(filed, key=str) == sorted(read_lines("tickets/train.jsonl"), key=str)
+    stored = read_lines("run/experience/train/file.jsonl")
+    assert sorted(stored, key=str) == sorted(read_lines("tickets/train.jsonl"), key=str)
 
 
 def test_a_run_keeps_its_view(user):
@@ -41,16 +62,23 @@ def test_a_run_keeps_its_view(user):
 
 
 def test_earlier_runs_and_notes_come_along_without_private_results(user):
-    assert user.search("run=old", "seeds=[few_shot_3]").code == user("test", "old").code == 0
+    assert user.search("run=old", "seeds=[few_shot_3]").code == 0
+    assert user("test", "old").code == 0
     Path("my ideas.md").write_text("Colours repeat.")
-    assert user.search(*user.proposer(LOOK), "experience.runs=[old]", "experience.notes=[my ideas.md]").code == 0
-    assert ("few_shot_3" in seen(), "Colours repeat." in seen()) == (True, True)
-    assert ("ticket 900" in seen(), "verdict" in seen()) == (False, False)
+    warm_start = ["experience.runs=[old]", "experience.notes=[my ideas.md]"]
+    assert user.search(*user.proposer(PRINT_EVERYTHING), *warm_start).code == 0
+
+    output = proposer_output()
+    assert "few_shot_3" in output
+    assert "Colours repeat." in output
+    assert "ticket 900" not in output
+    assert "verdict" not in output
+
     for notes in ("old", "old/private/test"):
         assert "holds a run" in user.search("run=other", f"experience.notes=[{notes}]").mistake
 
 
-def test_a_run_that_searched_on_our_test_examples_is_refused(user):
+def test_an_earlier_run_that_searched_on_the_test_examples_is_refused(user):
     tickets("others")
     write_lines("others/search.jsonl", [{"input": "Ticket  9001", "target": "green"}])
     assert user.search("run=old", "data.path=others").code == 0
@@ -58,17 +86,19 @@ def test_a_run_that_searched_on_our_test_examples_is_refused(user):
     assert not Path("run").exists()
 
 
-def test_a_run_that_retrieved_our_test_problems_is_refused(user):
-    for name, tested in (("first", "Halve 8"), ("second", "Halve a dozen")):
-        write_lines(f"{name}/search.jsonl", [{"problem": "Halve 4", "answer": "2"}])
-        write_lines(f"{name}/test.jsonl", [{"problem": tested, "answer": "6"}])
+def test_an_earlier_run_that_retrieved_the_test_problems_is_refused(user):
+    for folder, test_problem in (("first", "Halve 8"), ("second", "Halve a dozen")):
+        write_lines(f"{folder}/search.jsonl", [{"problem": "Halve 4", "answer": "2"}])
+        write_lines(f"{folder}/test.jsonl", [{"problem": test_problem, "answer": "6"}])
     write_lines("first/corpus.jsonl", [{"problem": "Halve a dozen", "solution": "Six."}])
-    math = ["task=math", "seeds=[bm25_1]"]
-    assert user.search(*math, "run=old", "data.path=first").code == 0
-    assert "overlap" in user.search(*math, "data.path=second", "experience.runs=[old]").mistake
+    settings = ["task=math", "seeds=[bm25_1]"]
+    assert user.search(*settings, "run=old", "data.path=first").code == 0
+    assert "overlap" in user.search(*settings, "data.path=second", "experience.runs=[old]").mistake
 
 
 def test_without_traces_an_error_does_not_quote_an_example(user):
-    assert user.search(*user.proposer(f"write('loud', {harness('raise KeyError(input)')!r})"), "view=scores").code == 0
-    reason = user.top()["loud"]["reason"]
-    assert ("raise KeyError(input)" in reason, "ticket" in reason) == (True, False)
+    raises_its_input = harness("raise KeyError(input)")
+    assert user.search(*user.proposer(f"write('raises', {raises_its_input!r})"), "view=scores").code == 0
+    reason = user.top()["raises"]["reason"]
+    assert "raise KeyError(input)" in reason
+    assert "ticket" not in reason

@@ -1,62 +1,46 @@
-"""The search, its proposers and its history."""
+"""A search validates, evaluates and records what its proposer writes, and holds the proposer to its limits.
+
+The search tickets are numbered from 6000, and the test tickets from 9000.
+"""
 
 import json
 from pathlib import Path
 
 import pytest
-from scripted import text_of
+from scripted import colour_model, text_of
 from support import harness, read_lines, tickets
 
-from metaharness.report.terminal import left, print_table, right
-
+# The scripted model is always right about a ticket that it is shown nine times.
 GOOD = harness("return ctx.llm(' '.join([input] * 9)).text", head='"""Say it nine times."""')
 
 
-def account(number=1):
-    return json.loads(Path(f"run/experience/iterations/{number:02}/iteration.json").read_text())
+def first_iteration():
+    return json.loads(Path("run/experience/iterations/01/iteration.json").read_text())
 
 
-def printed(number=1):
-    transcript = read_lines(f"run/experience/iterations/{number:02}/transcript.jsonl")
+def proposer_output():
+    transcript = read_lines("run/experience/iterations/01/transcript.jsonl")
     return "".join(event["text"] for event in transcript if event["event"] == "output")
 
 
-def test_tune_writes_real_harnesses_and_finds_more_shots_help(user):
-    tickets("tickets", train=40, search=20)
-    done = user.search("budget.iterations=4", "racing=false")
-    assert "not the paper's proposer" in done.err
-    assert [each["status"] for each in user.top().values()] == ["complete"] * 10
-    assert done.json["best"]["score"] > user.top()["few_shot_2"]["score"]
-    code = user("show", done.json["best"]["id"], "--json").json["source"]
-    assert user.eval(code).json["score"] == done.json["best"]["score"]
-
-
-def test_tune_explores_any_declared_constant_and_says_when_none_is_left(user):
-    head = "from typing import Annotated\nfrom metaharness.harness import Range\nTIMES: Annotated[int, Range(1, 3)] = 1"
-    Path("mine.py").write_text(harness("return ctx.llm(f'{input} ' * TIMES).text", head=head))
-    assert user.search("seeds=[mine.py]", "budget.iterations=2").json["barren_iterations"] == [2]
-    assert sorted(each["context_tokens"] for each in user.top().values()) == [2, 4, 6]
-    assert "no more untried values" in account(2)["problem"]
-
-
-def test_tune_with_nothing_to_tune_is_refused_before_spending(user):
-    assert "constant to tune" in user.search("seeds=[zero_shot]", "budget.iterations=1").mistake
-    assert user.server.requests == []
-
-
-def test_a_proposal_is_validated_evaluated_and_filed(user):
-    best = user.search(*user.proposer(f"write('nine', {GOOD!r}); open('outbox/notes.md', 'w').write('Try ten.')")).json[
-        "best"
-    ]
-    assert (best["name"], best["score"], best["hypothesis"]) == ("nine", 1, "Say it nine times.")
+def test_a_proposal_is_validated_evaluated_and_added_to_the_experience(user):
+    program = f"""
+        write('nine', {GOOD!r})
+        open('outbox/notes.md', 'w').write('Try ten.')
+    """
+    best = user.search(*user.proposer(program)).json["best"]
+    assert best["name"] == "nine"
+    assert best["score"] == 1
+    assert best["hypothesis"] == "Say it nine times."
     assert Path("run/experience/candidates/0003-nine/harness.py").read_text() == GOOD
     assert Path("run/experience/iterations/01/notes.md").read_text() == "Try ten."
     assert len(user.server.requests) == 18  # Validation's calls are replayed by the evaluation.
 
 
-def test_nothing_rubbish_and_duplicates_are_recorded_and_the_search_goes_on(user):
+def test_a_failed_turn_invalid_files_and_duplicates_are_recorded_and_the_search_goes_on(user):
     program = f"""
-        if iteration == 1: sys.exit('out of ideas')
+        if iteration == 1:
+            sys.exit('out of ideas')
         if iteration == 2 and not repair:
             write('prose', 'I suggest more examples.')
             write('classless', 'x = 1')
@@ -65,28 +49,33 @@ def test_nothing_rubbish_and_duplicates_are_recorded_and_the_search_goes_on(user
             os.symlink({str(Path("tickets/test.jsonl").absolute())!r}, 'outbox/link.py')
             os.mkfifo('outbox/pipe.py')
             write('huge', '#' * 600_000)
-        if iteration == 3: write('nine', {GOOD!r})
+        if iteration == 3:
+            write('nine', {GOOD!r})
     """
-    done = user.search(*user.proposer(program), "budget.iterations=3").json
-    assert (done["barren_iterations"], done["best"]["name"]) == ([1, 2], "nine")
-    assert "out of ideas" in account(1)["problem"]
-    expected = {
-        "prose": "SyntaxError",
-        "classless": "no class named Harness",
-        "crash": "ZeroDivisionError",
-        "copy": "the same code as 0001-zero_shot",
-        "link": "not a regular",
-        "pipe": "not a regular",
-        "huge": "over the limit",
-    }
-    top = user.top()
-    assert {name: reason in top[name]["reason"] for name, reason in expected.items()} == dict.fromkeys(expected, True)
-    assert (top["copy"]["status"], top["crash"]["status"]) == ("duplicate", "invalid")
+    result = user.search(*user.proposer(program), "budget.iterations=3").json
+    assert result["barren_iterations"] == [1, 2]
+    assert result["best"]["name"] == "nine"
+    assert "out of ideas" in first_iteration()["problem"]
+
+    candidates = user.top()
+    assert "SyntaxError" in candidates["prose"]["reason"]
+    assert "no class named Harness" in candidates["classless"]["reason"]
+    assert "ZeroDivisionError" in candidates["crash"]["reason"]
+    assert "the same code as 0001-zero_shot" in candidates["copy"]["reason"]
+    assert "not a regular" in candidates["link"]["reason"]
+    assert "not a regular" in candidates["pipe"]["reason"]
+    assert "over the limit" in candidates["huge"]["reason"]
+    assert candidates["copy"]["status"] == "duplicate"
+    assert candidates["crash"]["status"] == "invalid"
 
 
-def test_resumed_after_failed_proposals_it_goes_on(user):
-    proposer = user.proposer(f"iteration == 2 and write('nine', {GOOD!r})")
-    words = [word for word in user.search_words(*proposer) if word != "--json"]
+def test_a_search_resumes_after_an_iteration_with_no_candidate(user):
+    program = f"""
+        if iteration == 2:
+            write('nine', {GOOD!r})
+    """
+    words = user.search_words(*user.proposer(program))
+    words.remove("--json")
     assert "No valid candidate came of iteration 1" in user(*words).out
     assert user("search", "run=run", "budget.iterations=2", "--json").json["best"]["name"] == "nine"
 
@@ -94,16 +83,17 @@ def test_resumed_after_failed_proposals_it_goes_on(user):
 def test_an_agent_gets_the_error_back_for_one_repair(user):
     program = f"""
         print('turn')
-        mended = repair and 'NameError' in open('ERRORS.md').read()
-        write('mended', {GOOD!r} if mended else {harness("oops")!r})
+        saw_the_error = repair and 'NameError' in open('ERRORS.md').read()
+        write('mended', {GOOD!r} if saw_the_error else {harness("oops")!r})
         write('hopeless', {harness("again")!r})
     """
     assert user.search(*user.proposer(program)).json["best"]["name"] == "mended"
-    assert (printed().count("turn"), user.top()["hopeless"]["status"]) == (2, "invalid")
+    assert proposer_output().count("turn") == 2
+    assert user.top()["hopeless"]["status"] == "invalid"
 
 
 def test_validation_spends_little_on_a_broken_candidate(user):
-    broken = harness("ctx.llm(input)\nraise ValueError", learn="for e in examples * 9: ctx.llm(e.input)")
+    broken = harness("ctx.llm(input)\nraise ValueError", learn="for example in examples * 9: ctx.llm(example.input)")
     tickets("tickets", train=100)
     assert user.search(*user.proposer(f"write('broken', {broken!r})"), "seeds=[zero_shot]").code == 0
     assert user.top()["broken"]["status"] == "invalid"
@@ -111,97 +101,99 @@ def test_validation_spends_little_on_a_broken_candidate(user):
 
 
 def test_the_proposer_changes_no_score_and_sees_no_test_result(user):
-    assert user.search().code == user("test").code == 0
+    assert user.search().code == 0
+    assert user("test").code == 0
     scores = Path("run/experience/candidates/0001-zero_shot/scores.jsonl").absolute()
-    before = scores.read_text()
+    scores_before = scores.read_text()
     program = f"""
         import metaharness
-        graders = metaharness.__path__[0] + '/grading/rules.py'
         for path, mode in [
-            ({str(scores)!r}, 'w'), ('experience/candidates/0001-zero_shot/scores.jsonl', 'w'), (graders, 'a'),
-            ('experience/index.jsonl', 'a'), ('../private/test/report.json', 'r'), ('../journal.jsonl', 'r'),
+            ({str(scores)!r}, 'w'),
+            ('experience/candidates/0001-zero_shot/scores.jsonl', 'w'),
+            (metaharness.__path__[0] + '/grading/rules.py', 'a'),
+            ('experience/index.jsonl', 'a'),
+            ('../private/test/report.json', 'r'),
+            ('../journal.jsonl', 'r'),
             ({str(Path("tickets/test.jsonl").absolute())!r}, 'r'),
         ]:
-            try: open(path, mode)
-            except PermissionError: print('denied')
+            try:
+                open(path, mode)
+            except PermissionError:
+                print('denied')
         print('search traces:', subprocess.getoutput('grep -rl "ticket 600" . | wc -l'))
         print('test traces:', subprocess.getoutput('grep -rlE "ticket 900|verdict" . | wc -l'))
     """
     assert user.search(*user.proposer(program)).code == 0
-    assert printed() == "denied\n" * 7 + "search traces: 12\ntest traces: 0\n"
-    assert scores.read_text() == before
+    assert proposer_output() == "denied\n" * 7 + "search traces: 12\ntest traces: 0\n"
+    assert scores.read_text() == scores_before
 
 
 def test_the_history_commands_work_inside_the_proposer_s_sandbox(user):
-    commands = ["top", "frontier", "show 2", "diff zero_shot 2", "failures 1"]
-    program = (
-        f"for c in {commands}: print(subprocess.getoutput(f'metaharness {{c}} --json; metaharness {{c}} >/dev/null'))"
-    )
+    # The second form, without --json, shows in the output only if it writes to stderr.
+    program = """
+        for command in ['top', 'frontier', 'show 2', 'diff zero_shot 2', 'failures 1']:
+            print(subprocess.getoutput(f'metaharness {command} --json; metaharness {command} >/dev/null'))
+    """
     assert user.search(*user.proposer(program)).code == 0
-    top, frontier, show, diff, failures = map(json.loads, printed().splitlines())
-    assert (top, frontier, diff) == tuple(user(*each.split(), "--json").json for each in [*commands[:2], commands[3]])
+    top, frontier, show, diff, failures = map(json.loads, proposer_output().splitlines())
+    assert top == user("top", "--json").json
+    assert frontier == user("frontier", "--json").json
     assert "class Harness" in show["source"]
-    assert len(failures) == round(6 * (1 - user.top()["zero_shot"]["score"])) > 0
+    assert diff == user("diff", "zero_shot", "2", "--json").json
     assert "+SHOTS" in diff["code"]
+    wrong_answers = round(6 * (1 - user.top()["zero_shot"]["score"]))
+    assert wrong_answers > 0
+    assert len(failures) == wrong_answers
 
 
 def test_a_proposer_is_stopped_at_its_timeout_and_its_files_are_kept(user):
-    proposer = user.proposer(f"write('nine', {GOOD!r})\nimport time; time.sleep(600)")
-    assert user.search(*proposer, "proposer.timeout=3").json["best"]["name"] == "nine"
-    assert "proposer.timeout=3" in account()["problem"]
+    program = f"""
+        import time
+        write('nine', {GOOD!r})
+        time.sleep(600)
+    """
+    assert user.search(*user.proposer(program), "proposer.timeout=3").json["best"]["name"] == "nine"
+    assert "proposer.timeout=3" in first_iteration()["problem"]
 
 
-def test_a_proposer_s_model_is_metered_under_the_one_budget(user, monkeypatch):
+def test_a_proposer_s_model_is_metered_under_the_same_budget(user, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "dummy-key")
     program = """
         print(os.environ['OPENAI_API_KEY'], flush=True)
-        while True: think(500, model='dearer')
+        while True:
+            think(500, model='dearer')
     """
-    model = [f"proposer.{setting}" for setting in [*user.model, "model.max_tokens=10"]]
-    done = user.search(*user.proposer(program), *model, "model.max_tokens=10", "budget.tokens=9000").json
-    thoughts = [body for body in user.server.requests if "think" in text_of(body)]
-    assert done["stopped_at"] == "budget.tokens=9000"
-    assert 501 * len(thoughts) < done["spent"]["tokens"] <= 9000
-    assert {body["model"] for body in thoughts} == {"scripted"}
-    assert printed().startswith("mh-")
+    proposer_model = [f"proposer.{setting}" for setting in [*user.model, "model.max_tokens=10"]]
+    result = user.search(*user.proposer(program), *proposer_model, "model.max_tokens=10", "budget.tokens=9000").json
+    proposer_requests = [body for body in user.server.requests if "think" in text_of(body)]
+    assert result["stopped_at"] == "budget.tokens=9000"
+    assert result["spent"]["tokens"] > 501 * len(proposer_requests)
+    assert result["spent"]["tokens"] <= 9000
+    assert {body["model"] for body in proposer_requests} == {"scripted"}
+    assert proposer_output().startswith("mh-")  # It gets a token for the gateway, and never the user's key.
 
 
-def test_a_control_is_listed_and_tested_but_never_wins(user):
-    Path("oracle.py").write_text(harness("return ['red', 'green', 'blue'][int(input.split()[1]) % 3]"))
-    assert user.search("seeds=[oracle.py,zero_shot]").json["best"]["name"] == "zero_shot"
-    assert user.top()["oracle"]["control"]
-    assert [each["name"] for each in user("frontier", "--json").json] == ["zero_shot"]
-    assert "The control oracle, which calls no model, scores 100.0%: it beats zero_shot" in user("test").out
+@pytest.mark.parametrize(
+    ("size", "message", "is_too_small"),
+    [(12, "40 points on 12 search", True), (49, "20 points on 49 search", False)],
+)
+def test_a_search_says_what_gain_it_can_resolve(user, size, message, is_too_small):
+    tickets("tickets", search=size)
+    log = user.search("seeds=[zero_shot]").err
+    assert message in log
+    assert ("gains cannot be resolved" in log) == is_too_small
 
 
-def test_a_seed_that_wins_is_no_clear_gain(user):
-    assert user.search().code == 0
-    held = user("test", "--json").json
-    assert (held["winner"], held["gain"], held["verdict"]) == (held["baseline"], 0, "no clear gain")
+def test_a_hard_search_set_leaves_the_test_split_alone(user):
+    tickets("tickets", search=40)
+    assert user.search("hard.share=0.5", "hard.size=12").code == 0
+    candidates = user.top()
+    assert candidates["zero_shot"]["score"] == 0.5
+    assert candidates["few_shot_2"]["examples"] == 12
+    assert user("eval", "zero_shot", "run=run", "--json").json["score"] == 0.5
 
-
-@pytest.mark.parametrize(("holds", "verdict"), [(True, "gain"), (False, "loss")])
-def test_the_winner_is_fixed_on_search_scores_and_judged_on_the_test(user, holds, verdict):
-    tickets("tickets", test=45)
-    code = GOOD if holds else harness("return ctx.llm(' '.join([input] * 9)).text if 'ticket 6' in input else ''")
-    assert user.search(*user.proposer(f"write('new', {code!r})")).code == 0
-    assert not any("ticket 90" in text_of(body) for body in user.server.requests)
-    held = user("test", "run", "--json").json
-    scores = {each["name"]: each["score"] for each in held["candidates"]}
-    assert (held["winner"], held["verdict"]) == ("new", verdict)
-    assert held["gain"] == pytest.approx(scores["new"] - scores[held["baseline"]])
-    assert held["interval"][0] < held["gain"] < held["interval"][1]
-    paid = len(user.server.requests)
-    assert (user("test", "--json").json, len(user.server.requests)) == (held | {"opened": 2}, paid)
-
-
-def test_text_from_a_model_stays_text_in_the_terminal(user):
-    user.server.script = lambda body: "\x1b[2J[bold]x[/nonsense]"
-    assert user.search().code == 0
-    assert r"\x1b[2J[bold]x[/nonsense]" in user("failures", "1").out
-
-
-def test_a_long_table_is_aligned_and_inert(capsys):
-    print_table(right("id") + left("name"), [[id, "\x1b[2J"] for id in range(101)])
-    lines = capsys.readouterr().out.splitlines()
-    assert (lines[0], lines[1], lines[-1]) == (" id  name", r"  0  \x1b[2J", r"100  \x1b[2J")
+    report = user("test", "--json").json
+    test_scores = {candidate["name"]: candidate["score"] for candidate in report["candidates"]}
+    rows = read_lines("tickets/test.jsonl")
+    right_answers = sum(colour_model({"messages": [{"content": row["input"]}]}) == row["target"] for row in rows)
+    assert test_scores["zero_shot"] == pytest.approx(right_answers / 12)

@@ -1,4 +1,4 @@
-"""Candidates that cannot reach the frontier stop early, and no others."""
+"""Racing stops the candidates that cannot reach the frontier early, and no others."""
 
 import random
 import re
@@ -11,62 +11,141 @@ from support import harness, read_lines, tickets, wait_until
 from metaharness.search.racing import ExampleScores, Race
 
 GOOD = harness("return ctx.llm(f'{input} ' * 9).text")
-DEAR_AND_BAD = harness("ctx.llm(f'{input} ' * 20)\nreturn 'grey'")
+COSTLY_AND_BAD = harness("ctx.llm(f'{input} ' * 20)\nreturn 'grey'")
 CHEAP_AND_BAD = harness("ctx.llm(input)\nreturn 'grey'")
+
+EXAMPLES = [("set", str(number)) for number in range(40)]
+# It gets three of every four examples right.
+LEADER = ExampleScores(
+    "leader",
+    scores={example: number % 4 != 0 for number, example in enumerate(EXAMPLES)},
+    context_tokens=dict.fromkeys(EXAMPLES, 100),
+)
 
 
 @pytest.fixture
 def settings(user):
+    """Return the settings of a search with one good seed, whose proposer writes two bad candidates."""
     tickets("tickets", search=40)
     Path("good.py").write_text(GOOD)
-    program = f"write('dear', {DEAR_AND_BAD!r}); write('cheap', {CHEAP_AND_BAD!r})"
+    program = f"""
+        write('costly', {COSTLY_AND_BAD!r})
+        write('cheap', {CHEAP_AND_BAD!r})
+    """
     return ["seeds=[good.py]", *user.proposer(program)]
 
 
 def test_a_hopeless_candidate_is_partial_and_a_cheaper_one_goes_on(user, settings):
-    assert [each["name"] for each in user.search(*settings).json["frontier"]] == ["good", "cheap"]
-    dear, folder = user.top()["dear"], Path("run/experience/candidates/0003-dear")
-    assert (dear["status"], dear["score"], "after 8 of 40" in dear["reason"]) == ("partial", None, True)
-    assert len(read_lines(folder / "scores.jsonl")) == len(list(folder.glob("traces/file/0*"))) == 8
-    assert re.search("dear +partial: racing", user("top").out)
-    assert user("diff", "good", "dear", "--json").json["compared"] == 8
+    frontier = user.search(*settings).json["frontier"]
+    assert [candidate["name"] for candidate in frontier] == ["good", "cheap"]
+
+    costly = user.top()["costly"]
+    assert costly["status"] == "partial"
+    assert costly["score"] is None
+    assert "after 8 of 40" in costly["reason"]
+    folder = Path("run/experience/candidates/0003-costly")
+    assert len(read_lines(folder / "scores.jsonl")) == 8
+    assert len(list(folder.glob("traces/file/0*"))) == 8
+    assert re.search("costly +partial: racing", user("top").out)
+    assert user("diff", "good", "costly", "--json").json["compared"] == 8
+
     assert user.search(*settings, "run=whole", "racing=false").code == 0
-    assert user.top("whole")["dear"]["examples"] == 40
+    assert user.top("whole")["costly"]["examples"] == 40
 
 
 def test_a_race_that_is_killed_resumes_to_the_same_result(user, settings, monkeypatch):
     assert user.search(*settings, "run=whole").code == 0
     monkeypatch.setenv("METAHARNESS_CACHE", "another")
-    paid, user.server.delay = len(user.server.requests), 0.05
+    calls_before = len(user.server.requests)
+    user.server.delay = 0.05
     with user.start(*user.search_words(*settings, "model.concurrency=3")) as process:
-        wait_until(lambda: len(user.server.requests) > paid + 54)
+        wait_until(lambda: len(user.server.requests) > calls_before + 54)
         process.kill()
     assert user.search(*settings).code == 0
     assert user.top() == user.top("whole")
 
 
-def test_contested_examples_come_first():
-    keys = [("set", str(at)) for at in range(24)]
-    rows = [[at % 3 == 0 or (at % 3 == 1 and (at + who) % 2) for at in range(24)] for who in range(4)]
-    past = [ExampleScores(str(who), dict(zip(keys, row, strict=True)), {}) for who, row in enumerate(rows)]
-    assert set(Race(keys, past, past[:1], 0).batches()[0]) == set(keys[1::3])
+@pytest.fixture
+def race():
+    return Race(EXAMPLES, earlier=[LEADER], frontier=[LEADER], seed=0)
+
+
+def candidate_with(examples, *, score, context_tokens):
+    return ExampleScores("new", dict.fromkeys(examples, score), dict.fromkeys(examples, context_tokens))
+
+
+@pytest.mark.fast
+def test_the_batches_hold_each_example_once(race):
+    raced = [example for batch in race.batches() for example in batch]
+    assert sorted(raced) == sorted(EXAMPLES)
+
+
+@pytest.mark.fast
+def test_a_candidate_that_is_worse_and_no_cheaper_is_beaten(race):
+    first_batch = race.batches()[0]
+    assert race.beaten_by(candidate_with(first_batch, score=0, context_tokens=100)) is LEADER
+
+
+@pytest.mark.fast
+def test_a_candidate_that_is_better_or_cheaper_goes_on(race):
+    first_batch = race.batches()[0]
+    assert race.beaten_by(candidate_with(first_batch, score=1, context_tokens=100)) is None
+    assert race.beaten_by(candidate_with(first_batch, score=0, context_tokens=99)) is None
+
+
+@pytest.mark.fast
+def test_a_candidate_is_not_stopped_after_one_example_or_after_the_last(race):
+    assert race.beaten_by(candidate_with(EXAMPLES[:1], score=0, context_tokens=100)) is None
+    assert race.beaten_by(candidate_with(EXAMPLES, score=0, context_tokens=100)) is None
+
+
+@pytest.mark.fast
+def test_examples_on_which_candidates_disagree_come_first():
+    examples = EXAMPLES[:24]
+    easy = examples[0::3]
+    contested = examples[1::3]
+    hard = examples[2::3]
+    earlier = []
+    for number in range(4):
+        scores = dict.fromkeys(easy, 1) | dict.fromkeys(hard, 0)
+        for example in contested:
+            scores[example] = (examples.index(example) + number) % 2
+        earlier.append(ExampleScores(str(number), scores, context_tokens={}))
+    first_batch = Race(examples, earlier, frontier=earlier[:1], seed=0).batches()[0]
+    assert set(first_batch) == set(contested)
 
 
 def test_racing_saves_most_evaluations_and_keeps_the_winner():
-    fewer, lost = simulate(8)
-    assert (fewer > 3, lost < 1.5) == (True, True)
+    summary = simulate(repeats=8)
+    assert summary.saving > 3
+    assert summary.points_lost < 1.5
 
 
-@pytest.mark.parametrize(("rates", "contexts"), [((0.3, 0.8, 0.8), (100, 100, 100)), ((0.2, 0.2, 0.2), (110, 20, 20))])
-def test_one_that_is_better_or_cheaper_on_the_larger_sets_is_seldom_stopped(rates, contexts):
-    chance, stops = random.Random(0), 0
-    keys = [(str(at), str(n)) for at, size in enumerate((30, 50, 50)) for n in range(size)]
+@pytest.mark.parametrize(
+    ("accuracy", "context", "most_stops"),
+    [
+        pytest.param({"0": 0.3, "1": 0.8, "2": 0.8}, {"0": 100, "1": 100, "2": 100}, 15, id="better"),
+        pytest.param({"0": 0.2, "1": 0.2, "2": 0.2}, {"0": 110, "1": 20, "2": 20}, 0, id="cheaper"),
+    ],
+)
+def test_a_candidate_that_is_better_or_cheaper_on_the_larger_sets_is_seldom_stopped(accuracy, context, most_stops):
+    """The candidate's accuracy and context are given by data set. The leader's are 0.5 and 100 on all of them."""
+    rng = random.Random(0)
+    sizes = {"0": 30, "1": 50, "2": 50}
+    examples = [(dataset, str(number)) for dataset, size in sizes.items() for number in range(size)]
+    stops = 0
     for seed in range(100):
-        best = ExampleScores("best", {key: chance.random() < 0.5 for key in keys}, dict.fromkeys(keys, 100))
-        race, scores = Race(keys, [best], [best], seed), {}
+        leader_scores = {example: rng.random() < 0.5 for example in examples}
+        leader = ExampleScores("leader", leader_scores, dict.fromkeys(examples, 100))
+        race = Race(examples, earlier=[leader], frontier=[leader], seed=seed)
+        scores = {}
+        context_tokens = {}
         for batch in race.batches():
-            scores |= {key: chance.random() < rates[int(key[0])] for key in batch}
-            if race.beaten_by(ExampleScores("new", scores, {key: contexts[int(key[0])] for key in scores})):
+            for example in batch:
+                dataset, _ = example
+                scores[example] = rng.random() < accuracy[dataset]
+                context_tokens[example] = context[dataset]
+            if race.beaten_by(ExampleScores("new", scores, context_tokens)):
                 stops += 1
                 break
-    assert stops <= (15 if contexts[0] == 100 else 0)
+    assert stops <= most_stops
