@@ -10,7 +10,7 @@ from support import config_of, write_lines
 
 
 @pytest.mark.parametrize(
-    ("settings", "told"),
+    ("settings", "message"),
     [
         ("data.path=nowhere.csv", "nowhere.csv does not exist"),
         ("data.input=body", "set data.input to one of 'input', 'target'"),
@@ -38,30 +38,32 @@ from support import config_of, write_lines
         ("--fast", "--fast"),
     ],
 )
-def test_a_bad_setting(user, settings, told):
-    assert told in user.search(*settings.split()).mistake
+def test_a_bad_setting(user, settings, message):
+    assert message in user.search(*settings.split()).mistake
     assert user.server.requests == []
     assert not Path("run").exists()
 
 
 def test_a_missing_key(user):
-    assert (
-        "ANTHROPIC_API_KEY is not set" in user("search", "model=anthropic", f"model.base_url={user.server.url}").mistake
-    )
+    search = user("search", "model=anthropic", f"model.base_url={user.server.url}")
+    assert "ANTHROPIC_API_KEY is not set" in search.mistake
 
 
 def test_a_dead_server(user):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        address = f"http://127.0.0.1:{unused.getsockname()[1]}/v1"
+        _, port = unused.getsockname()
+        address = f"http://127.0.0.1:{port}/v1"
         assert f"No server answers at {address}" in user.search(f"model.base_url={address}").mistake
 
 
 def test_a_refused_key_stops_the_run_and_is_not_echoed(user, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "dummy-key")
     user.server.script = lambda body: Http(401, '{"error": "dummy-key is wrong"}')
-    done = user.search()
-    assert (done.code, "Check the key" in done.err, "dummy-key" in done.err) == (3, True, False)
+    search = user.search()
+    assert search.code == 3
+    assert "Check the key" in search.err
+    assert "dummy-key" not in search.err
 
 
 def test_a_file_that_is_no_harness(user):
@@ -88,10 +90,13 @@ def test_paths_are_taken_as_typed(user, name):
 
 
 def test_the_doctor_names_each_fault_with_its_fix(user):
-    assert {each["status"] for each in user("doctor", *user.data, *user.model, "--json").json} <= {"ok", "not needed"}
-    done = user(
-        "doctor", "data=file", "data.path=nowhere", "model=anthropic", f"model.base_url={user.server.url}", "--json"
-    )
-    faults = {each["check"]: each["detail"] for each in json.loads(done.out) if each["status"] == "fault"}
-    assert (done.code, sorted(faults)) == (2, ["data", "model"])
+    checks = user("doctor", *user.data, *user.model, "--json").json
+    assert {check["status"] for check in checks} <= {"ok", "not needed"}
+
+    missing_data = ["data=file", "data.path=nowhere"]
+    model_without_a_key = ["model=anthropic", f"model.base_url={user.server.url}"]
+    doctor = user("doctor", *missing_data, *model_without_a_key, "--json")
+    faults = {check["check"]: check["detail"] for check in json.loads(doctor.out) if check["status"] == "fault"}
+    assert doctor.code == 2
+    assert sorted(faults) == ["data", "model"]
     assert "put it in .env" in faults["model"]
