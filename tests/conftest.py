@@ -1,3 +1,5 @@
+"""The fixtures that every test can use."""
+
 import os
 import signal
 import tempfile
@@ -8,14 +10,14 @@ import pytest
 from scripted import Server
 from support import User, processes_in, tickets, wait_until
 
-# It reads its variables once, which must not be in whichever test's empty home comes first.
+# This module reads the environment once. Import it now, or it would keep the empty home of the first test to use it.
 with suppress(ImportError):
     import huggingface_hub.constants  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
 def clean_room(tmp_path, monkeypatch):
-    """An empty home and working folder, no variable of the developer's, and no process left afterwards."""
+    """Give the test empty folders and none of the developer's variables, and check that it leaves no process behind."""
     for name in ("home", "work", "tmp"):
         (tmp_path / name).mkdir()
     env = {"PATH": os.defpath, "HOME": str(tmp_path / "home"), "TMPDIR": str(tmp_path / "tmp"), "LANG": "C.UTF-8"}
@@ -30,6 +32,7 @@ def clean_room(tmp_path, monkeypatch):
 
 @pytest.fixture
 def server():
+    """Serve the frozen model from a script."""
     server = Server()
     yield server
     server.close()
@@ -37,7 +40,7 @@ def server():
 
 @pytest.fixture
 def mind(monkeypatch):
-    """The proposer's model."""
+    """Serve the proposer's model from a script. Its `openai` and `anthropic` hold the overrides that select it."""
     for variable in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY"):
         monkeypatch.setenv(variable, "dummy-key")
     with closing(Server()) as server:
@@ -52,5 +55,6 @@ def mind(monkeypatch):
 
 @pytest.fixture
 def user(server, capfd):
+    """Return a `User` who has the scripted model and a small data set in `tickets/`."""
     tickets("tickets")
     return User(server, capfd)

@@ -1,4 +1,4 @@
-"""A scripted model on loopback, in the shapes of OpenAI's and Anthropic's APIs."""
+"""A model server for the tests, whose replies come from a Python function. It speaks OpenAI's and Anthropic's APIs."""
 
 import asyncio
 import json
@@ -14,6 +14,8 @@ COLOURS = ["red", "green", "blue"]
 
 @dataclass
 class Say:
+    """A reply with more than text. Each tool call is the tool's name and its arguments."""
+
     text: str | None = ""
     tools: list[tuple[str, dict]] = field(default_factory=list)
     finish: str = "stop"
@@ -22,12 +24,16 @@ class Say:
 
 @dataclass
 class Http:
+    """A raw HTTP response, with which a script makes the server fail."""
+
     status: int
     body: str = '{"error": {"message": "scripted fault"}}'
     headers: dict = field(default_factory=dict)
 
 
 def text_of(body):
+    """Return the text of all the messages in a request."""
+
     def text(content):
         if isinstance(content, list):
             return "".join(text(part.get("text") or part.get("content")) for part in content)
@@ -36,25 +42,52 @@ def text_of(body):
     return "\n".join(text(message.get("content")) for message in body["messages"])
 
 
+def replies_so_far(body):
+    """Return how many times the model has already replied in a request's conversation."""
+    return sum(message["role"] == "assistant" for message in body["messages"])
+
+
+def calling_tools(*calls):
+    """Return a script that makes one of these tool calls in each reply. At a `None`, or after the last, it stops."""
+
+    def script(body):
+        turn = replies_so_far(body)
+        if turn >= len(calls) or calls[turn] is None:
+            return "Done."
+        return Say("", [calls[turn]])
+
+    return script
+
+
 def colour_model(body):
-    """Knows the last ticket's colour more often the more tickets it is shown."""
+    """Answer with the colour of the last ticket. The more tickets the prompt shows, the more often that is right."""
     tickets = re.findall(r"ticket (\d+)", text_of(body))
     if not tickets:
         return "hello"
     number = int(tickets[-1])
-    knows = zlib.crc32(tickets[-1].encode()) % 10 < 2 + len(tickets)
-    return COLOURS[(number + (not knows)) % 3]
+    difficulty = zlib.crc32(tickets[-1].encode()) % 10
+    if difficulty < 2 + len(tickets):
+        return COLOURS[number % 3]
+    return COLOURS[(number + 1) % 3]
 
 
 class Server:
-    """`script` takes a request's body and returns a string, a `Say` or an `Http`."""
+    """Serves a scripted model from a thread, and records the requests that it gets.
+
+    `script` takes the body of a request and returns a string, a `Say` or an `Http`. A test may replace it at any time.
+    """
 
     def __init__(self, script=colour_model, host="127.0.0.1"):
-        self.script, self.delay, self.owner = script, 0, "scripted"
+        self.script = script
+        self.delay = 0  # The seconds that each reply takes.
+        self.owner = "scripted"  # Set this to "vllm" to be taken for a vLLM server.
         self.window = None
-        self.count = lambda text: len(text.split())
-        self.requests, self.headers, self.embedded = [], [], []
-        self.in_flight = self.most_in_flight = 0
+        self.count = lambda text: len(text.split())  # Counts the tokens of a prompt.
+        self.requests = []
+        self.headers = []
+        self.embedded = []  # The texts that were sent to be embedded.
+        self.in_flight = 0
+        self.most_in_flight = 0
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -76,6 +109,7 @@ class Server:
         return self._runner.addresses[0][1]
 
     def add_routes(self, app):
+        """Add the routes of the model APIs. A subclass overrides this to serve something else."""
         app.router.add_get("/health", self._models)
         app.router.add_get("/v1/models", self._models)
         app.router.add_post("/tokenize", self._tokenize)
@@ -91,17 +125,18 @@ class Server:
         return web.json_response({"count": self.count(text_of(await request.json()))})
 
     async def _embeddings(self, request):
-        """A bag of hashed words."""
         texts = (await request.json())["input"]
         self.embedded += texts
-        slots = [[zlib.crc32(word.encode()) % 64 for word in text.lower().split()] for text in texts]
-        data = [{"index": at, "embedding": [each.count(slot) for slot in range(64)]} for at, each in enumerate(slots)]
-        return web.json_response({"data": data, "usage": {"prompt_tokens": sum(map(len, slots))}})
+        data = [{"index": index, "embedding": _bag_of_words(text)} for index, text in enumerate(texts)]
+        tokens = sum(len(text.split()) for text in texts)
+        return web.json_response({"data": data, "usage": {"prompt_tokens": tokens}})
 
-    def _handler(self, shape):
+    def _handler(self, respond):
+        """Return a request handler that runs the script. `respond` puts its reply in the shape of one API."""
+
         async def handle(request):
             body = await request.json()
-            if shape is _responses:
+            if respond is _responses:
                 body["messages"] = [_as_message(item) for item in body["input"]]
             self.requests.append(body)
             self.headers.append(request.headers)
@@ -116,76 +151,107 @@ class Server:
                 return web.Response(
                     status=answer.status, text=answer.body, headers=answer.headers, content_type="application/json"
                 )
-            say = Say(answer) if isinstance(answer, str) else answer
-            return shape(body, say, self.count(text_of(body)), len((say.text or "").split()) + len(say.tools))
+            reply = Say(answer) if isinstance(answer, str) else answer
+            input_tokens = self.count(text_of(body))
+            output_tokens = len((reply.text or "").split()) + len(reply.tools)
+            return respond(body, reply, input_tokens, output_tokens)
 
         return handle
 
 
-def _chat(body, say, read, written):
+def _bag_of_words(text):
+    """Return a vector that counts the words of `text` by their hashes."""
+    vector = [0] * 64
+    for word in text.lower().split():
+        vector[zlib.crc32(word.encode()) % 64] += 1
+    return vector
+
+
+def _event_stream(events):
+    stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+    return web.Response(text=stream, content_type="text/event-stream")
+
+
+def _chat(body, reply, input_tokens, output_tokens):
+    """Respond as OpenAI's Chat Completions API does."""
     turn = len(body["messages"])
-    calls = [
-        {"id": f"call_{turn}_{at}", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
-        for at, (name, arguments) in enumerate(say.tools)
-    ]
-    message = {"role": "assistant", "content": say.text, "reasoning": say.reasoning, "tool_calls": calls or None}
+    calls = []
+    for index, (name, arguments) in enumerate(reply.tools):
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        calls.append({"id": f"call_{turn}_{index}", "type": "function", "function": function})
+    message = {"role": "assistant", "content": reply.text, "reasoning": reply.reasoning, "tool_calls": calls or None}
     return web.json_response(
         {
             "id": "scripted",
             "object": "chat.completion",
             "created": 0,
             "model": body["model"],
-            "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if calls else say.finish}],
-            "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
+            "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if calls else reply.finish}],
+            "usage": {
+                "prompt_tokens": input_tokens,
+                "completion_tokens": output_tokens,
+                "total_tokens": input_tokens + output_tokens,
+            },
         }
     )
 
 
-def _messages(body, say, read, written):
+def _messages(body, reply, input_tokens, output_tokens):
+    """Respond as Anthropic's Messages API does, with a stream of events if the request asks for one."""
     turn = len(body["messages"])
-    blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": say.text})] if say.text else []
-    blocks += [
-        (
-            {"type": "tool_use", "id": f"toolu_{turn}_{at}", "name": name, "input": {}},
-            {"type": "input_json_delta", "partial_json": json.dumps(arguments)},
-        )
-        for at, (name, arguments) in enumerate(say.tools)
-    ]
-    start = {"id": f"msg_{turn}", "type": "message", "role": "assistant", "model": body["model"], "content": []}
-    events = [{"type": "message_start", "message": start | {"usage": {"input_tokens": read, "output_tokens": 0}}}]
+    message = {"id": f"msg_{turn}", "type": "message", "role": "assistant", "model": body["model"], "content": []}
+    stop_reason = "tool_use" if reply.tools else {"stop": "end_turn", "length": "max_tokens"}[reply.finish]
+    if not body.get("stream"):
+        usage = {"input_tokens": input_tokens, "output_tokens": output_tokens}
+        content = [{"type": "text", "text": reply.text}]
+        return web.json_response(message | {"content": content, "stop_reason": stop_reason, "usage": usage})
+
+    blocks = []  # Each is an empty block and the delta that fills it.
+    if reply.text:
+        blocks.append(({"type": "text", "text": ""}, {"type": "text_delta", "text": reply.text}))
+    for index, (name, arguments) in enumerate(reply.tools):
+        block = {"type": "tool_use", "id": f"toolu_{turn}_{index}", "name": name, "input": {}}
+        blocks.append((block, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}))
+
+    usage = {"input_tokens": input_tokens, "output_tokens": 0}
+    events = [{"type": "message_start", "message": message | {"usage": usage}}]
     for index, (block, delta) in enumerate(blocks):
         events += [
             {"type": "content_block_start", "index": index, "content_block": block},
             {"type": "content_block_delta", "index": index, "delta": delta},
             {"type": "content_block_stop", "index": index},
         ]
-    stop = "tool_use" if say.tools else {"stop": "end_turn", "length": "max_tokens"}[say.finish]
-    if not body.get("stream"):
-        usage = {"input_tokens": read, "output_tokens": written}
-        content = [{"type": "text", "text": say.text}]
-        return web.json_response(start | {"content": content, "stop_reason": stop, "usage": usage})
     events += [
-        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": written}},
+        {"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": output_tokens}},
         {"type": "message_stop"},
     ]
-    stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-    return web.Response(text=stream, content_type="text/event-stream")
+    return _event_stream(events)
 
 
 def _as_message(item):
-    role = item.get("role") or ("tool" if "output" in item else "assistant" if "call_id" in item else "developer")
+    """Turn an input item of the Responses API into a chat message, so that one script serves every API."""
+    if item.get("role"):
+        role = item["role"]
+    elif "output" in item:
+        role = "tool"
+    elif "call_id" in item:
+        role = "assistant"
+    else:
+        role = "developer"
     return {"role": role, "content": item.get("content") or item.get("output")}
 
 
-def _responses(body, say, read, written):
+def _responses(body, reply, input_tokens, output_tokens):
+    """Respond as OpenAI's Responses API does."""
     turn = len(body["messages"])
     items = [
-        {"type": "function_call", "call_id": f"call_{turn}_{at}", "name": name, "arguments": json.dumps(arguments)}
-        for at, (name, arguments) in enumerate(say.tools)
-    ] or [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": say.text}]}]
-    usage = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
+        {"type": "function_call", "call_id": f"call_{turn}_{index}", "name": name, "arguments": json.dumps(arguments)}
+        for index, (name, arguments) in enumerate(reply.tools)
+    ]
+    if not items:
+        items = [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": reply.text}]}]
+    usage = {"input_tokens": input_tokens, "output_tokens": output_tokens, "total_tokens": input_tokens + output_tokens}
     events = [{"type": "response.created", "response": {"id": f"resp_{turn}"}}]
     events += [{"type": "response.output_item.done", "item": item} for item in items]
     events += [{"type": "response.completed", "response": {"id": f"resp_{turn}", "usage": usage}}]
-    stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-    return web.Response(text=stream, content_type="text/event-stream")
+    return _event_stream(events)

@@ -16,13 +16,15 @@ async def pipe(reader, writer):
 
 
 async def forward(reader, writer):
-    upstream_reader, upstream_writer = await asyncio.open_connection(*os.environ["UPSTREAM"].split())
+    host, port = os.environ["UPSTREAM"].split()
+    upstream_reader, upstream_writer = await asyncio.open_connection(host, port)
     await asyncio.gather(pipe(reader, upstream_writer), pipe(upstream_reader, writer), return_exceptions=True)
 
 
 async def main():
     print(json.dumps({"arguments": " ".join(sys.argv[1:]), "variables": dict(os.environ)}), flush=True)
-    await (await asyncio.start_server(forward, "0.0.0.0", 8000)).serve_forever()
+    server = await asyncio.start_server(forward, "0.0.0.0", 8000)
+    await server.serve_forever()
 
 
 asyncio.run(main())
