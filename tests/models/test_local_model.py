@@ -1,4 +1,4 @@
-"""The real local model."""
+"""Tests of the local model and the local embedder, with real weights."""
 
 import asyncio
 import os
@@ -17,9 +17,10 @@ from metaharness.models.embeddings import Embeddings
 from metaharness.models.local import Local
 from metaharness.tasks.math import multi_step
 
-NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
-DEFAULT = "ibm-granite/granite-4.0-350m"
-UNSET = ["TASK", "DATA", "MODEL", "PROPOSER", "BUDGET", "PROFILE"]  # Whatever the developer's .env says.
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
+# These arguments to make override whatever the developer's .env sets.
+EMPTY_VARIABLES = ["TASK=", "DATA=", "MODEL=", "PROPOSER=", "BUDGET=", "PROFILE="]
 
 
 @pytest.fixture(autouse=True)
@@ -27,19 +28,22 @@ def downloads(clean_room):
     os.environ.update(DOWNLOADS)
 
 
-def ask(text, **options):
+def request_for(text, **options):
     return Request(**{"messages": [{"role": "user", "content": text}], "max_tokens": 10, "temperature": 0, **options})
 
 
 def replies(requests, seeds=None, **settings):
-    """All at once, so that they share batches and prefixes. With `seeds`, one after another."""
+    """Return the local model's replies, after checking that it rejects a prompt that is too long.
+
+    The requests are sent together, so that they share batches and prefixes. With `seeds` they are sent in turn.
+    """
 
     async def complete():
-        model = Local(**{"name": NAME, "device": "cpu", **settings})
+        model = Local(**{"name": SMALL_MODEL, "device": "cpu", **settings})
         try:
             await model.open()
             with pytest.raises(Rejected, match="maximum context length"):
-                await model.complete(ask("word " * 40_000), 0)
+                await model.complete(request_for("word " * 40_000), 0)
             if seeds:
                 return [await model.complete(request, seed) for request, seed in zip(requests, seeds, strict=True)]
             return await asyncio.gather(*(model.complete(request, 0) for request in requests))
@@ -49,51 +53,61 @@ def replies(requests, seeds=None, **settings):
     return [completion.reply for completion in asyncio.run(complete())]
 
 
-@pytest.mark.parametrize("name", [NAME, pytest.param(DEFAULT, marks=pytest.mark.full)])
+@pytest.mark.parametrize("name", [SMALL_MODEL, pytest.param(DEFAULT_MODEL, marks=pytest.mark.full)])
 def test_batches_and_shared_prefixes_change_no_reply(name):
     from transformers import pipeline
 
-    plain = pipeline("text-generation", name, dtype="float32", device="cpu")
+    reference = pipeline("text-generation", name, dtype="float32", device="cpu")
     texts = ["Answer briefly. What is the capital of France?", "Answer briefly. Name a colour.", "Count to five."]
-    alone = [plain(ask(text).messages, max_new_tokens=10, do_sample=False) for text in texts]
-    batched = replies([ask(text) for text in texts], name=name, precision="fp32")
-    assert [reply.text for reply in batched] == [each[0]["generated_text"][-1]["content"] for each in alone]
+    expected = []
+    for text in texts:
+        [output] = reference(request_for(text).messages, max_new_tokens=10, do_sample=False)
+        expected.append(output["generated_text"][-1]["content"])
+    batched = replies([request_for(text) for text in texts], name=name, precision="fp32")
+    assert [reply.text for reply in batched] == expected
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 def test_each_engine_keeps_to_choices_stops_limits_and_seeds(precision):
     question = "What is the capital of France?"
     requests = [
-        ask(question),
-        ask(question, choices=["aardvark", "Paris", "zebra crossing"]),
-        ask(question, stop=["France"]),
-        ask(question, max_tokens=3),
-        *[ask("Write a poem.", temperature=1.5)] * 3,
+        request_for(question),
+        request_for(question, choices=["aardvark", "Paris", "zebra crossing"]),
+        request_for(question, stop=["France"]),
+        request_for(question, max_tokens=3),
+        *[request_for("Write a poem.", temperature=1.5)] * 3,
     ]
     plain, chosen, stopped, cut, *poems = replies(requests, [0, 0, 0, 0, 1, 1, 2], precision=precision)
     assert plain.text.startswith("The capital of France is Paris")
-    assert (chosen.text, stopped.text, stopped.finish_reason) == ("Paris", "The capital of ", "stop")
-    assert (cut.text, cut.finish_reason, cut.completion_tokens) == ("The capital of", "length", 3)
-    assert poems[0].text == poems[1].text != poems[2].text
+    assert chosen.text == "Paris"
+    assert stopped.text == "The capital of "
+    assert stopped.finish_reason == "stop"
+    assert cut.text == "The capital of"
+    assert cut.finish_reason == "length"
+    assert cut.completion_tokens == 3
+    poem, with_the_same_seed, with_another_seed = poems
+    assert with_the_same_seed.text == poem.text
+    assert with_another_seed.text != poem.text
 
 
 def test_a_corpus_in_8_bits_gets_nearly_the_same_vectors_in_the_same_order():
     texts = [entry.problem for entry in multi_step.corpus()[:40]]
 
-    async def both():
+    async def cosine_similarities():
         embedder = SentenceTransformer(name="sentence-transformers/all-MiniLM-L6-v2", corpus_precision="int8")
         with closing(Embeddings(embedder, None, Path("vectors.sqlite"))) as embeddings:
-            quick, exact = await embeddings.of_corpus(texts), (await embedder.embed(texts))[0]
+            in_8_bits = await embeddings.of_corpus(texts)
+            exact, _ = await embedder.embed(texts)
         await embedder.close()
-        return (quick * exact).sum(axis=1)
+        return (in_8_bits * exact).sum(axis=1)
 
-    similarities = asyncio.run(both())
+    similarities = asyncio.run(cosine_similarities())
     assert 0.995 < similarities.min() < 0.99999
 
 
 def test_precision_is_part_of_the_identity_and_none_means_fp32():
-    assert Local(name=NAME).identity == {"provider": "local", "name": NAME}
-    assert Local(name=NAME, precision="auto", device="cpu").identity["precision"] == "int8"
+    assert Local(name=SMALL_MODEL).identity == {"provider": "local", "name": SMALL_MODEL}
+    assert Local(name=SMALL_MODEL, precision="auto", device="cpu").identity["precision"] == "int8"
 
 
 @pytest.mark.parametrize(
@@ -106,11 +120,11 @@ def test_precision_is_part_of_the_identity_and_none_means_fp32():
 def test_make_search_and_make_test_heldout(tmp_path, settings, evaluated):
     def make(*words):
         command = ["make", "-s", "-C", ROOT, f"PYTHON={sys.executable}", f"RUN={tmp_path}/run", *words]
-        done = subprocess.run([*command, *(f"{name}=" for name in UNSET)], capture_output=True, text=True)
+        done = subprocess.run([*command, *EMPTY_VARIABLES], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    searched = make("search", "ARGS=" + " ".join(f"'{each}'" for each in settings.split()))
+    searched = make("search", "ARGS=" + " ".join(f"'{setting}'" for setting in settings.split()))
     assert f"{evaluated} of {evaluated} candidates evaluated" in searched
     assert "make test-heldout" in searched
     assert "Verdict: " in make("test-heldout", "ARGS=")

@@ -1,4 +1,4 @@
-"""The model's window, and counting tokens."""
+"""Tests of how harnesses and proposers learn the size of the model's window, and of how tokens are counted."""
 
 import os
 from pathlib import Path
@@ -9,6 +9,7 @@ from support import harness, mirror, trace
 
 
 def serve_as_vllm(server, window, count):
+    """Make `server` count tokens with `count`, and refuse a prompt that fills its window, as vLLM does."""
     server.owner = "vllm"
     server.window = window
     server.count = count
@@ -31,11 +32,12 @@ def test_a_server_that_counts_the_longest_reply_too_is_asked_for_a_shorter_one(u
     assert user.server.requests[-1]["max_tokens"] == 100
 
 
-def test_the_proposer_is_told(user):
+def test_the_skill_gives_the_window_and_says_how_to_count_tokens(user):
     serve_as_vllm(user.server, 4321, len)
     folder = user("ask", *user.data, *user.model, "seeds=[zero_shot]", "--json").json["folder"]
     skill = Path(folder, "SKILL.md").read_text()
-    assert ("4,321" in skill, "count_tokens" in skill) == (True, True)
+    assert "4,321" in skill
+    assert "count_tokens" in skill
 
 
 @pytest.mark.parametrize("owner", ["vllm", "one that cannot count"])
@@ -45,4 +47,5 @@ def test_chinese_prompts_fit_the_paper_s_window(user, seed, owner):
     serve_as_vllm(user.server, 32_768, len)  # A token for each character, which is more than gpt-oss needs.
     user.server.owner = owner
     result = user("eval", seed, "data=lawbench", "data.sample.search=12", *user.model, "--json").json
-    assert (result["failed"], result["context_tokens"] > 10_000) == (0, True)
+    assert result["failed"] == 0
+    assert result["context_tokens"] > 10_000

@@ -1,4 +1,4 @@
-"""What the commands keep from harnesses, and what they do where no sandbox works."""
+"""Tests of what the commands keep from harnesses, and of what they do on a machine where no sandbox works."""
 
 import ctypes
 import errno
@@ -48,7 +48,7 @@ calls.load()
 
 
 def without_landlock(*words):
-    """The command, on what looks to it like a kernel with no Landlock."""
+    """Run a command in a process whose Landlock system calls fail, as they do on a kernel that lacks it."""
     program = f"{BLOCK_LANDLOCK}from metaharness.cli import main\nsys.exit(main())"
     return subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True)
 
@@ -63,7 +63,8 @@ def test_the_docker_sandbox_works_where_neither_host_nor_container_has_landlock(
     need_docker()
     Path("mine.py").write_text(harness("return ctx.llm(input).text"))
     on_the_host = without_landlock(*user.search_words("seeds=[mine.py]", "sandbox=docker"))
-    assert (on_the_host.returncode, len(user.server.requests)) == (0, 6), on_the_host.stderr
+    assert on_the_host.returncode == 0, on_the_host.stderr
+    assert len(user.server.requests) == 6, on_the_host.stderr
 
     sandbox = Docker()
     entry = json.dumps(["python", "-c", f"{BLOCK_LANDLOCK}os.execvp(sys.argv[1], sys.argv[1:])"])
@@ -91,8 +92,10 @@ def test_with_no_back_end_shipped_code_runs_with_a_warning(user):
 
 def test_with_no_back_end_other_code_needs_consent_which_is_recorded(user):
     Path("mine.py").write_text(harness("return ctx.llm(input).text"))
-    for other in (["seeds=[mine.py]"], user.proposer("")):
-        refused = without_landlock(*user.search_words(*other))
-        assert (refused.returncode, "sandbox=none" in refused.stderr, user.server.requests) == (2, True, [])
+    for overrides in (["seeds=[mine.py]"], user.proposer("")):
+        refused = without_landlock(*user.search_words(*overrides))
+        assert refused.returncode == 2
+        assert "sandbox=none" in refused.stderr
+        assert user.server.requests == []
     assert without_landlock(*user.search_words("seeds=[mine.py]", "sandbox=none")).returncode == 0
     assert json.loads(Path("run/run.json").read_text())["sandbox"] == "none"

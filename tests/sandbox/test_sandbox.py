@@ -1,4 +1,4 @@
-"""The conformance suite. A back end joins it by an entry in `BACK_ENDS`."""
+"""The tests that every sandbox must pass. To test a new back end, add it to `BACK_ENDS`."""
 
 import asyncio
 import os
@@ -19,7 +19,8 @@ from metaharness.sandbox.base import Policy
 from metaharness.sandbox.containers import Docker
 from metaharness.sandbox.local import PACKAGE, Landlock
 
-BACK_ENDS = [Landlock, pytest.param(Docker, marks=pytest.mark.xdist_group("docker"))]  # So an image is built once.
+# The Docker tests share one pytest worker, so that the image is built only once.
+BACK_ENDS = [Landlock, pytest.param(Docker, marks=pytest.mark.xdist_group("docker"))]
 
 
 @pytest.fixture(params=BACK_ENDS)
@@ -36,6 +37,8 @@ def sandbox(request):
 
 @pytest.fixture
 def run(sandbox):
+    """Return a function that runs Python code in the sandbox. Its keyword arguments make up the `Policy`."""
+
     def run(code, **policy):
         command = sandbox.command(["python", "-c", textwrap.dedent(code)], Policy(**policy))
         return subprocess.run(command, capture_output=True, text=True, timeout=60, input="typed")
@@ -45,6 +48,8 @@ def run(sandbox):
 
 @pytest.fixture
 def denied(run):
+    """Return a function that says whether a line of Python raises `OSError` in the sandbox."""
+
     def denied(action, **policy):
         done = run(f"import os, socket\ntry:\n    {action}\nexcept OSError:\n    print('denied')", **policy)
         assert done.returncode == 0, done.stderr
@@ -55,6 +60,7 @@ def denied(run):
 
 @pytest.fixture
 def secret():
+    """Write a file outside the sandbox, and return its path."""
     path = Path("private/labels.txt").absolute()
     path.parent.mkdir()
     path.write_text("red")
@@ -63,7 +69,9 @@ def secret():
 
 def test_streams_and_the_exit_code_pass_through(run):
     done = run("import sys; print(input()); print('aside', file=sys.stderr); sys.exit(7)")
-    assert (done.returncode, done.stdout, done.stderr) == (7, "typed\n", "aside\n")
+    assert done.returncode == 7
+    assert done.stdout == "typed\n"
+    assert done.stderr == "aside\n"
 
 
 def test_it_reads_only_what_it_is_given(denied, secret):
@@ -107,31 +115,30 @@ def test_a_hidden_path_is_hidden_even_inside_python_s_own_folders(denied):
 def test_what_is_readable_cannot_be_changed(denied, secret, change):
     before = secret.stat()
     assert denied(change.replace("PATH", repr(str(secret))), readable=[secret.parent])
-    assert (secret.read_text(), secret.stat().st_mode, secret.stat().st_mtime) == (
-        "red",
-        before.st_mode,
-        before.st_mtime,
-    )
+    assert secret.read_text() == "red"
+    assert secret.stat().st_mode == before.st_mode
+    assert secret.stat().st_mtime == before.st_mtime
 
 
 def test_it_writes_to_scratch_which_is_then_removed(run, secret, tmp_path):
     done = run(f"open('note', 'w').write('x'); open('{secret}', 'w').write('blue')", writable=[secret.parent])
-    assert (done.returncode, secret.read_text()) == (0, "blue")
+    assert done.returncode == 0
+    assert secret.read_text() == "blue"
     assert list((tmp_path / "tmp").iterdir()) == []
 
 
 def test_no_variable_is_inherited(run, denied, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "dummy-key")
-    seen = run("import os; print(dict(os.environ))", env={"GIVEN": "yes"}).stdout
-    assert "GIVEN" in seen
-    assert "dummy-key" not in seen
+    variables = run("import os; print(dict(os.environ))", env={"GIVEN": "yes"}).stdout
+    assert "GIVEN" in variables
+    assert "dummy-key" not in variables
     assert denied(f"open('/proc/{os.getpid()}/environ').read()")
 
 
-@pytest.mark.parametrize("gateway", [False, True])
-def test_no_socket_but_the_gateway_s(denied, gateway):
+@pytest.mark.parametrize("has_gateway", [False, True])
+def test_it_reaches_no_socket_but_the_gateway_s(denied, has_gateway):
     with (
-        socket.create_server(("127.0.0.1", 0)) as ours,
+        socket.create_server(("127.0.0.1", 0)) as gateway,
         socket.create_server(("127.0.0.1", 0)) as other,
         socket.socket(type=socket.SOCK_DGRAM) as udp,
         socket.socket(socket.AF_UNIX) as unix,
@@ -139,8 +146,10 @@ def test_no_socket_but_the_gateway_s(denied, gateway):
         udp.bind(("127.0.0.1", 0))
         unix.bind("listener")
         unix.listen()
-        policy = {"port": ours.getsockname()[1] if gateway else None, "cwd": Path.cwd(), "readable": [Path.cwd()]}
-        assert denied(f"socket.create_connection({ours.getsockname()})", **policy) != gateway
+        _, gateway_port = gateway.getsockname()
+        policy = {"port": gateway_port if has_gateway else None, "cwd": Path.cwd(), "readable": [Path.cwd()]}
+        reaches_the_gateway = not denied(f"socket.create_connection({gateway.getsockname()})", **policy)
+        assert reaches_the_gateway == has_gateway
         assert denied(f"socket.create_connection({other.getsockname()})", **policy)
         assert denied(f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', {udp.getsockname()})", **policy)
         assert denied("socket.socket(socket.AF_UNIX).connect('listener')", **policy)
@@ -150,31 +159,39 @@ def test_it_cannot_signal_the_host(denied):
     assert denied(f"os.kill({os.getpid()}, 0)")
 
 
-def test_memory_files_and_processes_are_bound(run):
+def test_memory_files_and_processes_are_limited(run):
     assert "MemoryError" in run("bytearray(1 << 30)", memory_mb=256).stderr
     assert "File too large" in run("open('big', 'wb').write(bytes(3 << 20))", file_mb=1).stderr
-    many = "import os, time\nfor _ in range(30): os.fork() or time.sleep(600)\ntime.sleep(600)"
-    assert run(many, processes=8).returncode != 0
+    many_processes = """
+        import os, time
+        for _ in range(30):
+            if os.fork() == 0:
+                time.sleep(600)
+        time.sleep(600)
+    """
+    assert run(many_processes, processes=8).returncode != 0
 
 
 DAEMON = "import os, time\nif not os.fork():\n    os.setsid()\n    time.sleep(600)\nprint('up', flush=True)\n"
 
 
 def test_no_process_outlives_the_command(run, tmp_path):
+    # The comment puts the test's folder in the command line, where `processes_in` looks for it.
     assert run(f"{DAEMON}# {tmp_path}/tmp/").stdout == "up\n"
     assert not processes_in(tmp_path / "tmp")
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_no_process_outlives_the_host(sandbox, tmp_path, how):
-    kind, code = type(sandbox), f"{DAEMON}time.sleep(600) # {tmp_path}/tmp/"
+@pytest.mark.parametrize("stop_signal", [signal.SIGTERM, signal.SIGKILL])
+def test_no_process_outlives_the_host(sandbox, tmp_path, stop_signal):
+    back_end = type(sandbox)
+    code = f"{DAEMON}time.sleep(600) # {tmp_path}/tmp/"
     program = (
-        f"import subprocess; from {kind.__module__} import {kind.__name__}\n"
+        f"import subprocess; from {back_end.__module__} import {back_end.__name__}\n"
         "from metaharness.sandbox.base import Policy\n"
-        f"subprocess.run({kind.__name__}().command(['python', '-c', {code!r}], Policy()))"
+        f"subprocess.run({back_end.__name__}().command(['python', '-c', {code!r}], Policy()))"
     )
     with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as host:
         assert host.stdout.readline() == b"up\n"
         assert processes_in(tmp_path / "tmp")
-        host.send_signal(how)
+        host.send_signal(stop_signal)
     wait_until(lambda: not processes_in(tmp_path / "tmp") and not list((tmp_path / "tmp").iterdir()))
