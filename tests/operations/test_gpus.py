@@ -1,4 +1,4 @@
-"""What the stack makes of `nvidia-smi`'s answer."""
+"""Tests of how the stack chooses vLLM's settings from the GPUs that `nvidia-smi` lists."""
 
 import json
 import os
@@ -7,7 +7,8 @@ import subprocess
 import pytest
 from support import ROOT, put_on_the_path
 
-from metaharness.operations.gpus import _MODELS
+from metaharness.errors import UserError
+from metaharness.operations.gpus import _MODELS, plan
 
 H100 = "NVIDIA H100 80GB HBM3, 81559, 580.95.05, 9.0\n"
 A100 = "NVIDIA A100-SXM4-40GB, 40960, 550.163.01, 8.0\n"
@@ -16,6 +17,8 @@ L4 = "NVIDIA L4, 23034, 580.95.05, 8.9\n"
 
 @pytest.fixture
 def servers(user):
+    """Return a function that runs `metaharness servers` as if `nvidia-smi` had printed `listing`."""
+
     def servers(listing, model, **variables):
         urls = {"GPT_OSS_120B_URL": "http://gpt-oss-120b:8000/v1", "GPT_OSS_20B_URL": "http://gpt-oss-20b:8000/v1"}
         os.environ.update(urls, STACK_GPUS=listing, **variables)
@@ -57,10 +60,26 @@ def test_what_cannot_run_is_refused_before_any_download(servers, listing, variab
     assert cause in servers(listing, "gpt-oss-120b", **variables).mistake
 
 
+@pytest.mark.fast
+def test_two_models_are_split_over_as_many_cards_as_the_larger_needs(monkeypatch):
+    monkeypatch.setenv("STACK_GPUS", L4 * 4)
+    assert plan(["gpt-oss-20b", "embeddings"]).tensor_parallel == 1
+    assert plan(["gpt-oss-20b", "gpt-oss-120b"]).tensor_parallel == 4
+
+
+@pytest.mark.fast
+def test_a_line_that_describes_no_gpu_is_quoted_in_the_error(monkeypatch):
+    monkeypatch.setenv("STACK_GPUS", "No devices were found\n")
+    with pytest.raises(UserError, match="prints 'No devices were found'"):
+        plan(["gpt-oss-20b"])
+
+
+@pytest.mark.fast
 def test_the_memory_shares_are_those_of_the_compose_file():
     compose = (ROOT / "docker-compose.yml").read_text()
     for model, needs in _MODELS.items():
-        service = compose.partition(f"openai/{model} ")[2].partition("\n\n")[0]
+        _, _, after_the_name = compose.partition(f"openai/{model} ")
+        service, _, _ = after_the_name.partition("\n\n")
         assert f"--gpu-memory-utilization {needs.memory_share}" in service
 
 
@@ -68,10 +87,13 @@ def test_doctor_reads_the_host_s_own_nvidia_smi(user):
     put_on_the_path("nvidia-smi", f"printf '{A100}'")
     findings = json.loads(user("doctor", "model=gpt-oss-120b", f"model.base_url={user.server.url}/v1", "--json").out)
     [gpu] = [finding for finding in findings if finding["check"] == "GPU"]
-    assert (gpu["status"], "A100" in gpu["detail"], "driver 550" in gpu["detail"]) == ("ok", True, True)
+    assert gpu["status"] == "ok"
+    assert "A100" in gpu["detail"]
+    assert "driver 550" in gpu["detail"]
 
 
 def test_the_stack_says_that_it_needs_linux():
     put_on_the_path("uname", "echo Darwin")
     done = subprocess.run([ROOT / "scripts/stack", "search"], capture_output=True, text=True)
-    assert (done.returncode, "needs Linux" in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert "needs Linux" in done.stderr

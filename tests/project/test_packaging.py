@@ -1,4 +1,4 @@
-"""Installed copies, away from the checkout."""
+"""Tests that the package works when it is installed on its own, away from the checkout."""
 
 import json
 import os
@@ -14,6 +14,7 @@ UV_CACHE = os.environ.get("UV_CACHE_DIR") or str(Path.home() / ".cache/uv")
 
 
 def run(*command):
+    """Run a command that may download packages, check that it succeeds, and return its output."""
     env = {**os.environ, **DOWNLOADS, "UV_CACHE_DIR": UV_CACHE}
     done = subprocess.run(command, capture_output=True, text=True, env=env)
     assert done.returncode == 0, done.stderr
@@ -33,7 +34,8 @@ def test_an_install_without_extras_runs_a_search(user, tmp_path, form):
         package = f"git+file://{copy}"
     run(UV, "venv", "-p", sys.executable, "venv")
     run(UV, "pip", "install", "-p", "venv", "-c", ROOT / "constraints.txt", package)
-    assert not [*Path("venv").glob("lib/*/site-packages/torch"), *Path("venv").glob("lib/*/*/claude_agent_sdk")]
+    assert not list(Path("venv").glob("lib/*/site-packages/torch"))
+    assert not list(Path("venv").glob("lib/*/*/claude_agent_sdk"))
 
     small = ["data.sample.search=4", "seeds=[few_shot_2]", "budget.iterations=1", "--json"]
     assert json.loads(run("venv/bin/metaharness", "search", *user.model, *small))["iterations"] == 1
@@ -43,5 +45,6 @@ def test_an_install_without_extras_runs_a_search(user, tmp_path, form):
     result = json.loads(run("venv/bin/metaharness", "eval", "nosy.py", *user.data, *user.model, "--json"))
     assert "PermissionError" in events(result, "error")[0]["text"]
 
-    lacking = subprocess.run(["venv/bin/metaharness", "search"], capture_output=True, text=True)
-    assert (lacking.returncode, "[local] extra" in lacking.stderr) == (2, True)
+    with_local_model = subprocess.run(["venv/bin/metaharness", "search"], capture_output=True, text=True)
+    assert with_local_model.returncode == 2
+    assert "[local] extra" in with_local_model.stderr

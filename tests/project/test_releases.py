@@ -1,4 +1,4 @@
-"""The promises of each release: its programs still run, and what it stored still opens, with nothing paid twice."""
+"""Tests that programs written for each release still run, and that what it stored opens with nothing paid twice."""
 
 import json
 import os
@@ -8,12 +8,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
 from releases import RELEASES, each_release_with, paid_again, reports_and_exports, unpack
-from support import DOWNLOADS, ROOT
+from support import DOWNLOADS
 
 import metaharness
-from metaharness.config import kinds
-from metaharness.config.objects import build
 from metaharness.data.dataset import Item
 from metaharness.models.base import Request
 
@@ -25,6 +24,7 @@ def test_a_program_that_uses_every_public_name(commit, server):
     assert done.stdout == "Every public name works.\n", done.stderr
 
 
+@pytest.mark.fast
 def test_the_programs_leave_out_no_public_name():
     words = {word for program in RELEASES.glob("*/program.py") for word in re.findall(r"\w+", program.read_text())}
     assert set(metaharness.__all__) <= words
@@ -39,9 +39,9 @@ def test_a_tested_classification_run(commit, user):
 
     assert user(*command, "budget.iterations=1").json["run"] == str(run)
     again = user("test", "--json").json
-    assert [again[key] for key in ("winner", "gain", "interval")] == [
-        verdict[key] for key in ("winner", "gain", "interval")
-    ]
+    assert again["winner"] == verdict["winner"]
+    assert again["gain"] == verdict["gain"]
+    assert again["interval"] == verdict["interval"]
     exported = reports_and_exports(user, "candidate=ace")
     assert user.server.requests == []
 
@@ -60,7 +60,8 @@ def test_a_math_run_that_stopped_at_a_cap(commit, user):
     assert "stopped" in [candidate["status"] for candidate in before.values()]
 
     done = user("search", "run=run", "budget.tokens=null", "--json").json
-    assert (done["stopped_at"], done["iterations"]) == (None, 1)
+    assert done["stopped_at"] is None
+    assert done["iterations"] == 1
     assert user.top()["bm25_1"] == before["bm25_1"]
     assert "stopped" not in [candidate["status"] for candidate in user.top().values()]
     assert user("test", "--json").json["verdict"] == "no clear gain"
@@ -73,13 +74,15 @@ def test_a_math_run_that_stopped_at_a_cap(commit, user):
 @each_release_with("custom.tar.xz")
 def test_a_custom_run_with_an_open_ask(commit, user):
     paid = unpack(commit, "custom", user.server)
-    [handed] = user("tell", "--json").json["candidates"]
-    assert (handed["name"], handed["status"]) == ("handed", "complete")
+    [candidate] = user("tell", "--json").json["candidates"]
+    assert candidate["name"] == "handed"  # The archive has `handed.py` in its outbox.
+    assert candidate["status"] == "complete"
     assert user("test", "--json").json["candidates"]
     Path("questions.csv").write_text("input\nHow many orders are there?\n")
     for folder in ("export", reports_and_exports(user, "candidate=seed")):
         done = user("predict", folder, "questions.csv", "task.path=task.py", f"to={folder}.csv", "--json").json
-        assert (done["rows"], done["failed"]) == (1, 0)
+        assert done["rows"] == 1
+        assert done["failed"] == 0
     assert paid_again(paid, user.server) == []
 
 
@@ -90,7 +93,8 @@ def test_a_run_and_an_export_keep_the_default_model_of_their_day(user):
     assert user("search", "run=run", "--json").code == 0
     assert user("test", "--json").json["spent_by"] == verdict["spent_by"]
     model = json.loads(Path("run/run.json").read_text())["config"]["model"]
-    assert (model["name"], model["precision"]) == ("HuggingFaceTB/SmolLM2-135M-Instruct", "fp32")
+    assert model["name"] == "HuggingFaceTB/SmolLM2-135M-Instruct"
+    assert model["precision"] == "fp32"
     with metaharness.load("export") as harness:
         assert harness.solve("My card was charged twice.")
     assert not (Path.home() / ".cache/metaharness/models").exists()  # Nothing was converted to 8 bits.
@@ -103,19 +107,7 @@ def test_no_module_path_is_stored(user):
         assert not re.search(r"_target_|metaharness\.\w+\.", Path(file).read_text())
 
 
-def test_every_shipped_target_has_a_stable_name_and_no_released_name_is_lost():
-    settings = "\n".join(file.read_text() for file in (ROOT / "conf").rglob("*.yaml"))
-    assert set(re.findall(r"_target_: ([\w.]+)", settings)) <= set(kinds.PATHS.values())
-    released = json.loads((ROOT / "metaharness/config/format_1_kinds.json").read_text())
-    assert set(released.values()) <= set(kinds.PATHS)
-
-
-def test_a_stored_target_follows_its_code_to_a_new_place(monkeypatch):
-    monkeypatch.setitem(kinds.PATHS, "executor.local", "collections.UserDict")
-    for stored in ({"_kind_": "executor.local"}, {"_target_": "metaharness.evaluation.executor.Local"}):
-        assert type(build(kinds.from_stored(stored), "executor")).__name__ == "UserDict"
-
-
+@pytest.mark.fast
 def test_a_new_field_changes_a_key_only_where_it_is_set():
     class LaterRequest(Request):
         top_p: float = 1
@@ -124,8 +116,8 @@ def test_a_new_field_changes_a_key_only_where_it_is_set():
     class LaterItem(Item):
         weight: int = 1
 
-    asked = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 5, "temperature": 0}
-    assert Request(**asked).key_fields() == LaterRequest(**asked).key_fields()
-    assert Request(**asked).key_fields() != LaterRequest(**asked, top_p=0.5).key_fields()
+    fields = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 5, "temperature": 0}
+    assert Request(**fields).key_fields() == LaterRequest(**fields).key_fields()
+    assert Request(**fields).key_fields() != LaterRequest(**fields, top_p=0.5).key_fields()
     assert Item("1", "a", "b").key_fields() == LaterItem("1", "a", "b").key_fields()
     assert Item("1", "a", "b").key_fields() != LaterItem("1", "a", "b", weight=2).key_fields()

@@ -1,4 +1,4 @@
-"""What `results/` holds, and `make reproduce`."""
+"""Tests of the published searches in `results/`, and of `make reproduce`, which replays them."""
 
 import os
 import re
@@ -15,24 +15,25 @@ from support import DOWNLOADS, ROOT, harness, mirror, read_lines, write_lines
 
 from metaharness.errors import UserError
 
-FRONT = "# Results\n\n<!-- figures -->\n<!-- end -->\n"
+FRONT_PAGE = "# Results\n\n<!-- figures -->\n<!-- end -->\n"
 TWICE = harness("ctx.llm(input)\nreturn ['red', 'green', 'blue'][int(ctx.llm(input).text is not None)]")
 
 
 @pytest.fixture
-def real():
+def real_downloads():
+    """Let the test use the real local model and the public data sets."""
     os.environ.update(DOWNLOADS, METAHARNESS_MIRROR=str(mirror()))
 
 
 @pytest.fixture
 def results(user):
-    """A search with a scripted model, published."""
+    """Run a search with a scripted model, publish it, and return the folder of results."""
     user.server.script = lambda body: "no idea"
     seeds = "seeds=[zero_shot,nearest_neighbour]"
     assert user.search(seeds, *user.proposer(f"write('twice', {TWICE!r})")).code == 0
     assert user("test", "test.also=[label_primed]").code == 0
     Path("results").mkdir()
-    Path("results/README.md").write_text(FRONT)
+    Path("results/README.md").write_text(FRONT_PAGE)
     publish(Path("run"), Path("results"))
     return Path("results")
 
@@ -49,20 +50,20 @@ def test_the_pages_follow_from_the_scores_and_the_whole_is_small():
 
 
 @pytest.mark.parametrize(
-    "part",
+    "arguments",
     [
         "--only 'classification-(full|tune).*winner|math.*zero_shot' --examples 1",
         pytest.param("--only winner --examples 10", marks=pytest.mark.full),
     ],
 )
-def test_make_reproduce(real, part):
-    command = ["make", "-s", "-C", ROOT, f"PYTHON={sys.executable}", "reproduce", f"ARGS={part}"]
+def test_make_reproduce(real_downloads, arguments):
+    command = ["make", "-s", "-C", ROOT, f"PYTHON={sys.executable}", "reproduce", f"ARGS={arguments}"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert len(set(re.findall(r"(?m)^ok +([\w-]+)/", done.stdout))) >= 3
 
 
-def test_the_real_model_finds_an_altered_score(real, capfd):
+def test_the_real_model_finds_an_altered_score(real_downloads, capfd):
     results = Path(shutil.copytree(RESULTS, "results"))
     flip_a_score(results / "classification-tune/candidates/0001-zero_shot/test.jsonl")
     write_pages(results)
@@ -73,9 +74,11 @@ def test_the_real_model_finds_an_altered_score(real, capfd):
 def test_a_published_run_is_replayed_whole_and_no_reply_comes_from_a_cache(user, results, capfd):
     paid = len(user.server.requests)
     assert reproduce.main(["--results", str(results)]) == 0
-    said = capfd.readouterr().out
-    assert ("run/the vote" in said, "run/label_primed, test" in said, "8 scores replayed" in said) == (True,) * 3
-    assert len(user.server.requests) >= 2 * paid - 2  # But for a check of the server's health.
+    output = capfd.readouterr().out
+    assert "run/the vote" in output
+    assert "run/label_primed, test" in output
+    assert "8 scores replayed" in output
+    assert len(user.server.requests) >= 2 * paid - 2  # Checks of the server's health are not replayed.
     assert "ticket 9000" not in "".join(file.read_text() for file in results.rglob("*.*"))
 
 
@@ -85,9 +88,11 @@ def test_an_altered_page_score_or_harness_fails(results, capfd):
         file.write_text(file.read_text().replace(old, new, 1))
 
     def drop_the_misses(file):
-        write_lines(file, [each for each in read_lines(file) if each["score"]])
+        write_lines(file, [row for row in read_lines(file) if row["score"]])
 
-    winner, vote = Path("run/candidates/0003-twice"), '"samples": 3,\n  "score": 0.'
+    winner = Path("run/candidates/0003-twice")
+    vote = '"samples": 3,\n  "score": 0.'
+    # Each alteration is listed under the message that it must cause.
     alterations = {
         "/README.md does not follow": lambda copy: edit(copy / "README.md", "33.3%", "43.3%"),
         "run/README.md does not follow": lambda copy: edit(copy / "run/README.md", "33.3%", "43.3%"),
@@ -96,19 +101,22 @@ def test_an_altered_page_score_or_harness_fails(results, capfd):
         "twice, test: 0.0%": lambda copy: edit(copy / winner / "harness.py", "'green'", "'grey'"),
         "the vote: 0.0%": lambda copy: edit(copy / "run/search.json", vote, f"{vote}5"),
     }
-    for at, (told, alter) in enumerate(alterations.items()):
-        alter(copy := shutil.copytree(results, Path(f"copy{at}")))
-        if "README" not in told:  # With the pages made to agree, only a replay can tell.
+    for number, (message, alter) in enumerate(alterations.items()):
+        copy = shutil.copytree(results, Path(f"copy{number}"))
+        alter(copy)
+        if "README" not in message:  # Make the pages agree, so that only a replay can find the alteration.
             write_pages(copy)
-        assert reproduce.main(["--results", str(copy), "--only", "0001" if "vote" in told else "winner"]) == 1
-        assert re.search(f"FAILED .*{told}", capfd.readouterr().out)
+        only = "0001" if "vote" in message else "winner"
+        assert reproduce.main(["--results", str(copy), "--only", only]) == 1
+        assert re.search(f"FAILED .*{message}", capfd.readouterr().out)
 
 
 def test_a_harness_that_holds_a_row_is_not_published(user):
     row = "my card has not come in the post"
     write_lines("tickets/train.jsonl", [*read_lines("tickets/train.jsonl"), {"input": row, "target": "red"}])
     Path("pasted.py").write_text(harness("return ctx.llm('My card has not ' 'come in the post' + input).text"))
-    assert user.search("seeds=[pasted.py,nearest_neighbour]").code == user("test").code == 0
+    assert user.search("seeds=[pasted.py,nearest_neighbour]").code == 0
+    assert user("test").code == 0
     with pytest.raises(UserError, match="pasted holds a row"):
         publish(Path("run"), Path("results"))
     assert not Path("results").exists()

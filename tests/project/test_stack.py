@@ -1,4 +1,4 @@
-"""Our user's own commands, through compose. Only the endpoints, the data and the budget are others."""
+"""Tests of the make targets that run on Docker Compose. Only the endpoints, data and budget differ from real use."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from hub import Hub
 from releases import unpack
-from scripted import Say, Server, text_of
+from scripted import Say, Server, replies_so_far, text_of
 from support import (
     copy_of_the_checkout,
     docker,
@@ -24,7 +24,9 @@ from support import (
 )
 
 PROJECT = "metaharness-test"
-SCRIPTED = ["GPT_OSS_20B_URL", "GPT_OSS_120B_URL", "EMBEDDINGS_URL", "OPENAI_BASE_URL", "GEMINI_BASE_URL"]
+STACK_URLS = ("GPT_OSS_20B_URL", "GPT_OSS_120B_URL", "EMBEDDINGS_URL")  # The servers that the stack can start itself.
+HOSTED_URLS = ("OPENAI_BASE_URL", "GEMINI_BASE_URL")
+# This prints "reached" if it can connect. Its own text is in capitals, so a quote of the command is not taken for that.
 REACH = "import socket, sys; socket.create_connection((sys.argv[1], int(sys.argv[2])), 3); print('REACHED'.lower())"
 BETTER = harness("return ctx.llm('Think. ' + input).text")
 H100 = "NVIDIA H100 80GB HBM3, 81559, 580.95.05, 9.0"
@@ -35,7 +37,7 @@ pytestmark = pytest.mark.xdist_group("docker")
 
 @pytest.fixture
 def stack():
-    """A clone, and a scripted server on the network that the runner shares with the models."""
+    """Start the stack in a copy of the checkout, and yield a scripted server on the network of the stack's models."""
     need_docker()
     os.chdir(copy_of_the_checkout("clone"))
     os.environ.update(COMPOSE_PROJECT_NAME=PROJECT, METAHARNESS_MIRROR=str(mirror()))
@@ -49,47 +51,59 @@ def stack():
                 "OPENAI_API_KEY=dummy-key",
                 f"ANTHROPIC_BASE_URL={server.url}",
             ]
-            Path(".env").write_text("\n".join([*lines, *(f"{name}={server.url}/v1" for name in SCRIPTED), ""]))
+            lines += [f"{name}={server.url}/v1" for name in STACK_URLS + HOSTED_URLS]
+            Path(".env").write_text("\n".join(lines) + "\n")
             server.address = address
-            server.probe = f"{address} {server.port}"
+            server.host_and_port = f"{address} {server.port}"
             yield server
     finally:
         make("down")
 
 
 def make(*words):
+    """Run make, check that it succeeds, and return all that it printed."""
     done = subprocess.run(["make", "-s", *words], capture_output=True, text=True, stdin=subprocess.DEVNULL)
     assert done.returncode == 0, done.stdout + done.stderr[-3000:]
     return done.stdout + done.stderr
 
 
-def script(server, frozen, candidate, containers):
-    look = f'python -c "{REACH}" {server.probe}; id -u; env; ls /var/run/docker.sock {Path(".env").absolute()}'
-    turns = [look, f"cat > outbox/better.py <<'END'\n{candidate}END"]
+def script(server, frozen_model, candidate, containers):
+    """Return a script that plays both models. The proposer looks around its container, and then writes `candidate`.
+
+    The dict `containers` is filled with Docker's description of each proposer container, and its "conversation".
+    """
+    connect = f'python -c "{REACH}" {server.host_and_port}'
+    look_around = f"{connect}; id -u; env; ls /var/run/docker.sock {Path('.env').absolute()}"
+    commands = [look_around, f"cat > outbox/better.py <<'END'\n{candidate}END"]
 
     def answer(body):
-        if not any(tool.get("name") == "Bash" for tool in body.get("tools") or ()):
-            return frozen(body)
-        done = sum(message["role"] == "assistant" for message in body["messages"])
-        for id in docker("ps", "-q", "--filter", f"network={PROJECT}_proposer").split():
-            containers[id] = json.loads(docker("inspect", id))[0] | {"saw": text_of(body)}
-        return Say("", [("Bash", {"command": turns[done]})]) if done < len(turns) else "Done."
+        is_from_the_proposer = any(tool.get("name") == "Bash" for tool in body.get("tools") or ())
+        if not is_from_the_proposer:
+            return frozen_model(body)
+        for container_id in docker("ps", "-q", "--filter", f"network={PROJECT}_proposer").split():
+            [description] = json.loads(docker("inspect", container_id))
+            containers[container_id] = description | {"conversation": text_of(body)}
+        turn = replies_so_far(body)
+        if turn >= len(commands):
+            return "Done."
+        return Say("", [("Bash", {"command": commands[turn]})])
 
     return answer
 
 
 def test_math_by_the_paper_s_profile(stack):
     for split in ("search", "test"):
-        write_lines(
-            f"sums/{split}.jsonl", ({"problem": f"Halve {n}, {split}.", "answer": f"{n}/2"} for n in range(1, 9))
-        )
+        rows = [{"problem": f"Halve {number}, {split}.", "answer": f"{number}/2"} for number in range(1, 9)]
+        write_lines(f"sums/{split}.jsonl", rows)
     write_lines("sums/corpus.jsonl", [{"problem": "Halve a cake.", "solution": "Cut it."}])
 
-    def frozen(body):
+    def frozen_model(body):
         number = re.findall(r"Halve (\d+)", text_of(body))[-1]
-        return rf"\boxed{{\frac{{{number}}}{{{2 if 'Think.' in text_of(body) else 3}}}}}"
+        denominator = 2 if "Think." in text_of(body) else 3
+        return rf"\boxed{{\frac{{{number}}}{{{denominator}}}}}"
 
-    stack.script = script(stack, frozen, BETTER, containers := {})
+    containers = {}
+    stack.script = script(stack, frozen_model, BETTER, containers)
     searched = make("search", "TASK=math", "PROFILE=paper", "DATA=file", "ARGS=data.path=sums budget.iterations=2")
     assert "Estimate: " in searched
     assert re.search(r"better +100.0%", searched)
@@ -97,18 +111,20 @@ def test_math_by_the_paper_s_profile(stack):
 
     assert len(containers) >= 2
     for container in containers.values():
-        assert "reached" not in container["saw"]
-        assert "dummy-key" not in container["saw"]
+        assert "reached" not in container["conversation"]
+        assert "dummy-key" not in container["conversation"]
         assert not container["Config"]["User"].startswith("0")
         assert all("/workspace" in mount["Source"] for mount in container["Mounts"])
-    assert any("unreachable" in each["saw"] or "Permission" in each["saw"] for each in containers.values())
+    assert any(re.search("unreachable|Permission", container["conversation"]) for container in containers.values())
     [image] = {container["Image"] for container in containers.values()}
-    for network, reached in (
-        ("models", True),
-        ("proposer", False),
-    ):  # With no supervisor, so it is the network's doing.
-        probe = ["docker", "run", "--rm", "--network", f"{PROJECT}_{network}", image, "python", "-c", REACH]
-        assert (subprocess.run([*probe, *stack.probe.split()], capture_output=True).returncode == 0) == reached
+
+    def reaches_the_server(network):
+        """Connect from a plain container. It has no supervisor, so only the network can block the connection."""
+        command = ["docker", "run", "--rm", "--network", f"{PROJECT}_{network}", image, "python", "-c", REACH]
+        return subprocess.run([*command, *stack.host_and_port.split()], capture_output=True).returncode == 0
+
+    assert reaches_the_server("models")
+    assert not reaches_the_server("proposer")
 
     tested = make("test-heldout", "ARGS=test.trials=1 test.also=[]")
     assert "Verdict: gain" in tested
@@ -123,17 +139,16 @@ def test_math_by_the_paper_s_profile(stack):
 
 
 def with_stand_in_gpus(server, listing):
-    """The stack's own servers start, from an image that passes their calls to the scripted one."""
+    """Pretend that the machine has these GPUs, and give the stack's servers an image that forwards to `server`."""
     put_on_the_path("nvidia-smi", f"printf '{listing}'")
-    own_servers = tuple(SCRIPTED[:3])
     lines = Path(".env").read_text().splitlines(keepends=True)
-    Path(".env").write_text("".join(line for line in lines if not line.startswith(own_servers)))
+    Path(".env").write_text("".join(line for line in lines if not line.startswith(STACK_URLS)))
     stand_in = f"""
     image: {PROJECT}-proposer
     entrypoint: [python, /stand_in_vllm.py]
     init: true
     volumes: [./tests/stand_in_vllm.py:/stand_in_vllm.py:ro]
-    environment: {{UPSTREAM: {server.probe}}}
+    environment: {{UPSTREAM: {server.host_and_port}}}
     healthcheck: {{interval: 1s}}
     ports: !reset []
     deploy: !reset null
@@ -143,11 +158,12 @@ def with_stand_in_gpus(server, listing):
 
 
 def how_it_started(service):
+    """Return the arguments and the environment variables that a stand-in server was started with."""
     return json.loads(docker("logs", f"{PROJECT}-{service}-1").splitlines()[0])
 
 
 def smoke(task, *settings):
-    """The detail of each part. All of them have passed, and the bill is projected."""
+    """Run `make smoke`, check that it projects the cost, and return the detail of each part that passed."""
     printed = make("smoke", f"TASK={task}", "PROFILE=paper", f"ARGS={' '.join(settings)}")
     print(printed)
     assert re.search(r"It should cost between \$[\d,.]+ and \$[\d,.]+, and its held-out test", printed)
@@ -186,8 +202,8 @@ def test_the_smoke_test_of_terminal_agents(stack):
     registry_of_the_starter_tasks()
     keep_going = json.dumps({"analysis": "", "plan": "", "commands": [], "task_complete": False})
     no_commands = Say("", [("run_commands", {"commands": []})])
-    doer = harness("while True: ctx.llm(input)")
-    stack.script = script(stack, lambda body: no_commands if body.get("tools") else keep_going, doer, {})
+    candidate = harness("while True: ctx.llm(input)")
+    stack.script = script(stack, lambda body: no_commands if body.get("tools") else keep_going, candidate, {})
     assert list(smoke("terminal", "data.registry=registry.json")) == PARTS
 
 
@@ -205,7 +221,8 @@ def test_doctor_and_report_need_no_python_on_the_host(stack):
     assert "few_shot_2" in page.read_text()
     with subprocess.Popen(["make", "-s", "report", "ARGS=--watch"], stdout=subprocess.PIPE, text=True) as watching:
         try:
-            assert b"few_shot_2" in urllib.request.urlopen(f"{watching.stdout.readline().strip()}facts").read()
+            url = watching.stdout.readline().strip()
+            assert b"few_shot_2" in urllib.request.urlopen(f"{url}facts").read()
         finally:
             docker("stop", *docker("ps", "-q", "--filter", f"name={PROJECT}-reporter").split())
     assert not Path(".venv").exists()
@@ -221,9 +238,11 @@ def test_classification_by_the_paper_s_profile(stack):
 
 @pytest.mark.full
 def test_terminal_by_the_paper_s_profile(stack):
-    doer = harness("ctx.llm(input)\nreturn ctx.shell.run('echo hello > hello.txt').output")
+    candidate = harness("ctx.llm(input)\nreturn ctx.shell.run('echo hello > hello.txt').output")
     give_up = json.dumps({"analysis": "", "plan": "", "commands": [], "task_complete": True})
-    stack.script = script(stack, lambda body: Say("", [("finish", {})]) if body.get("tools") else give_up, doer, {})
+    stack.script = script(
+        stack, lambda body: Say("", [("finish", {})]) if body.get("tools") else give_up, candidate, {}
+    )
     searched = make(
         "search", "TASK=terminal", "DATA=starter", "ARGS=data.names=[greeting] task.trials=1 budget.iterations=1"
     )
