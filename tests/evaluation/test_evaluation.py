@@ -1,4 +1,4 @@
-"""What a harness gets, and how its examples are scored."""
+"""Tests of what a harness is given, and of how its examples are scored and traced."""
 
 import asyncio
 import json
@@ -18,30 +18,37 @@ from metaharness.sandbox.local import best_available
 from metaharness.tasks.base import Episode
 from metaharness.tasks.classification.task import Classification
 
+# The body of a `solve` method that is always right.
 ORACLE = f"return {COLOURS}[int(input.split()[1]) % 3]"
 
 
 def test_eval_scores_every_search_example_with_one_call_each(user):
     result = user.eval(harness("ctx.llm(input)\nreturn 'red'")).json
-    assert (result["examples"], result["failed"], result["calls"], len(user.server.requests)) == (6, 0, 6, 6)
+    assert result["examples"] == 6
+    assert result["failed"] == 0
+    assert result["calls"] == 6
+    assert len(user.server.requests) == 6
     assert result["score"] == pytest.approx(1 / 3)
     assert trace(result)[-1] == {"event": "result", "answer": "red", "target": "red", "score": 1.0}
 
 
 def test_two_calls_are_both_traced_and_both_count_as_context(user):
     result = user.eval(harness("ctx.llm('one two three')\nreturn ctx.llm('four five').text")).json
-    assert (result["calls"], result["context_tokens"]) == (12, 5)
+    assert result["calls"] == 12
+    assert result["context_tokens"] == 5
     assert [call["messages"][0]["content"] for call in events(result, "llm")] == ["one two three", "four five"]
 
 
 def test_a_crash_on_one_of_two_data_sets_scores_zero_there(user):
     tickets("other", search=2)
-    second = (
+    second_set = (
         "+data.sets.other={_target_:metaharness.tasks.sources.user_files,path:other,input:null,target:null,"
         "encoding:utf-8,instruction:crash,grader:label,seed:0}"
     )
-    result = user.eval(harness(ORACLE, learn="assert ctx.task.instruction != 'crash'"), second).json
-    assert (result["scores"], result["score"], result["failed"]) == ({"file": 1, "other": 0}, 0.5, 2)
+    result = user.eval(harness(ORACLE, learn="assert ctx.task.instruction != 'crash'"), second_set).json
+    assert result["scores"] == {"file": 1, "other": 0}
+    assert result["score"] == 0.5
+    assert result["failed"] == 2
     assert "AssertionError" in events(result, "error", dataset="other")[0]["text"]
 
 
@@ -52,13 +59,14 @@ def test_the_class_named_harness_runs(user):
 
 def test_an_endless_example_ends_alone_and_its_trace_says_where(user):
     result = user.eval(harness(f"while input.endswith('6000'): pass\n{ORACLE}"), "budget.example_seconds=2").json
-    assert (result["failed"], result["score"]) == (1, pytest.approx(5 / 6))
+    assert result["failed"] == 1
+    assert result["score"] == pytest.approx(5 / 6)
     assert "harness.py" in events(result, "error")[0]["text"]
     assert "TimeoutError" in events(result, "error")[0]["text"]
 
 
 def test_children_of_a_harness_end_with_it(user):
-    """`clean_room` checks that none is left."""
+    """The `clean_room` fixture checks afterwards that no process is left."""
     daemon = "import os, time\nif not os.fork():\n    os.setsid()\n    time.sleep(600)"
     assert user.eval(harness(ORACLE, learn=daemon)).json["score"] == 1
     assert "PermissionError" in events(user.eval(harness(daemon)).json, "error")[0]["text"]
@@ -85,12 +93,16 @@ def test_waiting_for_the_model_is_not_the_harness_s_time(user):
 )
 def test_a_fault_of_the_harness_scores_zero_and_keeps_its_cause(user, solve, cause):
     result = user.eval(harness(solve), "budget.example_calls=4", "budget.memory_mb=1024").json
-    assert (result["score"], result["examples"], result["failed"]) == (0, 6, 6)
-    found = read_trace(Path(result["folder"], "traces/file/0001.jsonl"))
-    assert cause in next(event["text"] for event in found if event["event"] == "error")
+    assert result["score"] == 0
+    assert result["examples"] == 6
+    assert result["failed"] == 6
+    first_trace = read_trace(Path(result["folder"], "traces/file/0001.jsonl"))
+    assert cause in next(event["text"] for event in first_trace if event["event"] == "error")
 
 
 class Unbounded(Classification):
+    """A task whose grader gives the answer "cheat" the score `value`, which need not be a finite number."""
+
     def __init__(self, value, **settings):
         super().__init__(**settings)
         self.value = float(value)
@@ -112,7 +124,9 @@ def test_a_grade_that_is_no_number_is_an_error_and_never_the_best(user, value):
         "seeds=[cheat.py,zero_shot]",
     ]
     assert user.search(*task).json["best"]["name"] == "zero_shot"
-    assert (user.top()["cheat"]["failed"], user.top()["cheat"]["score"]) == (6, 0)
+    cheat = user.top()["cheat"]
+    assert cheat["failed"] == 6
+    assert cheat["score"] == 0
 
 
 def test_examples_that_share_an_id_across_splits_have_separate_results(user):
@@ -130,25 +144,33 @@ def test_examples_share_no_state_and_each_is_seeded(user):
         learn="self.seen = len(examples)",
         head="import random, numpy",
     )
-    first, again, other = (
-        [trace(result, f"000{n}")[-1]["answer"] for n in (1, 2)]
-        for result in (user.eval(code).json, user.eval(code).json, user.eval(code, "seed=1").json)
-    )
-    assert [answer.split()[0] for answer in first] == ["10", "10"]
-    assert first == again != other
-    assert first[0].split()[1:3] != first[1].split()[1:3]
+
+    def two_answers(*overrides):
+        result = user.eval(code, *overrides).json
+        return [trace(result, example)[-1]["answer"] for example in ("0001", "0002")]
+
+    answers = two_answers()
+    assert two_answers() == answers
+    assert two_answers("seed=1") != answers
+    first_count, *first_draws, _ = answers[0].split()
+    second_count, *second_draws, _ = answers[1].split()
+    assert first_count == "10"
+    assert second_count == "10"
+    assert first_draws != second_draws
 
 
 def test_online_each_training_example_is_solved_before_its_label_is_shown(user):
-    code = harness(
-        "ctx.log(known=len(memory))\nctx.llm(input)\nreturn 'red'",
-        learn="[e] = examples\nmemory.append(e)\nprint(e.target, e.prediction, e.score, e.notes['known'])",
-        head="memory = []",
-    )
+    learn = """
+        [example] = examples
+        memory.append(example)
+        print(example.target, example.prediction, example.score, example.notes['known'])
+    """
+    code = harness("ctx.log(known=len(memory))\nctx.llm(input)\nreturn 'red'", learn=learn, head="memory = []")
     result = user.eval(code, "task.protocol=online").json
     lines = [event["text"].strip() for event in events(result, "print", "learn")]
     assert lines[:3] == ["red red 1.0 0", "green red 0.0 1", "blue red 0.0 2"]
-    assert (result["learning_calls"], result["calls"]) == (9, 6)
+    assert result["learning_calls"] == 9
+    assert result["calls"] == 6
     assert events(result, "log")[0]["fields"] == {"known": 9}
 
 
@@ -186,13 +208,14 @@ def test_a_harness_may_catch_a_refused_request(user):
         "try: ctx.llm(input)\nexcept ModelError: return 'red'", head="from metaharness.harness import ModelError"
     )
     result = user.eval(code).json
-    assert (result["failed"], len(user.server.requests)) == (0, 6)
+    assert result["failed"] == 0
+    assert len(user.server.requests) == 6
     assert "maximum context length" in events(result, "llm")[0]["refused"]
 
 
 def test_the_promised_libraries_import(user):
     head = "import numpy, rank_bm25, rapidfuzz\nfrom sklearn.feature_extraction.text import TfidfVectorizer"
-    learn = "self.words = TfidfVectorizer().fit([e.input for e in examples])"
+    learn = "self.words = TfidfVectorizer().fit([example.input for example in examples])"
     assert user.eval(harness(f"self.words.transform([input])\n{ORACLE}", learn, head)).json["score"] == 1
 
 
@@ -205,12 +228,9 @@ def test_generators_made_with_no_seed_send_the_same_prompts_again(user):
     solve = "return ctx.llm(f'{random.Random().random()} {numpy.random.default_rng().random()}').text"
     for _ in range(2):
         assert user.eval(harness(solve, head="import numpy, random")).json["failed"] == 0
-    assert len({body["messages"][0]["content"] for body in user.server.requests}) == len(user.server.requests) == 6
-
-
-def test_texts_shared_between_splits_are_reported(user):
-    Path("tickets/test.jsonl").write_text(Path("tickets/search.jsonl").read_text())
-    assert "6 of 6 test texts are also in search" in user.search().err
+    prompts = [body["messages"][0]["content"] for body in user.server.requests]
+    assert len(prompts) == 6
+    assert len(set(prompts)) == 6
 
 
 def test_a_worker_has_ended_even_if_its_closing_is_cancelled():

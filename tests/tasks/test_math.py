@@ -1,4 +1,4 @@
-"""The math task, through the real command."""
+"""Tests of the math task: its retrieval, its judge, its data sets and its test on other models."""
 
 import json
 import os
@@ -24,10 +24,11 @@ SOLVED = [
 ]
 
 
-def pupil(body):
-    """Knows what it is to zorp only when it is shown."""
-    a, b = map(int, re.findall(r"Zorp (\d+) with (\d+)", text_of(body))[-1])
-    return rf"So \boxed{{{a * b if 'To zorp is' in text_of(body) else a + b}}}."
+def zorp_model(body):
+    """Answer correctly only if the prompt shows the solution that explains what it is to zorp."""
+    left, right = map(int, re.findall(r"Zorp (\d+) with (\d+)", text_of(body))[-1])
+    answer = left * right if "To zorp is" in text_of(body) else left + right
+    return rf"So \boxed{{{answer}}}."
 
 
 @pytest.fixture
@@ -43,21 +44,20 @@ def user(user):
         "embedder=openai",
         f"embedder.base_url={user.server.url}/v1",
     ]
-    user.server.script = pupil
+    user.server.script = zorp_model
     return user
 
 
 def test_retrieval_helps_and_the_corpus_never_shows_a_problem_under_evaluation(user):
     done = user.search("seeds=[zero_shot,bm25_1,dense_1,random_5]", "budget.iterations=1")
-    assert {name: user.top()[name]["score"] for name in ("zero_shot", "bm25_1", "dense_1", "random_5")} == {
-        "zero_shot": 0,
-        "bm25_1": 1,
-        "dense_1": 1,
-        "random_5": 1,
-    }
+    candidates = user.top()
+    assert candidates["zero_shot"]["score"] == 0
+    assert candidates["bm25_1"]["score"] == 1
+    assert candidates["dense_1"]["score"] == 1
+    assert candidates["random_5"]["score"] == 1
     assert "2 more are masked" in done.err
     masked = json.loads(Path("run/private/decontamination.json").read_text())
-    assert [each["problem"] for each in masked] == ["file/search/0001", "file/test/0001"]
+    assert [overlap["problem"] for overlap in masked] == ["file/search/0001", "file/test/0001"]
     assert user("test", "test.also=[four_routes]", "--json").json["candidates"][-1]["name"] == "four_routes"
     assert "LEAK" not in json.dumps(user.server.requests)
     assert user.server.embedded.count(SOLVED[1]["problem"]) == 1
@@ -78,7 +78,8 @@ def test_retrieval_helps_and_the_corpus_never_shows_a_problem_under_evaluation(u
 def test_filters_and_the_trace_of_a_retrieval(user, call, ids):
     result = user.eval(harness(f"ctx.log(ids=[hit.id for hit in ctx.corpus.{call}])\nreturn ''")).json
     assert events(result, "log")[0]["fields"]["ids"] == ids
-    assert [hit["solution"] for hit in events(result, "retrieval")[0]["hits"]] == [SOLVED[at]["solution"] for at in ids]
+    hits = events(result, "retrieval")[0]["hits"]
+    assert [hit["solution"] for hit in hits] == [SOLVED[entry_id]["solution"] for entry_id in ids]
 
 
 def test_a_wrong_filter_is_the_harness_s_error(user):
@@ -87,53 +88,67 @@ def test_a_wrong_filter_is_the_harness_s_error(user):
 
 def test_samples_differ_by_example_and_not_by_run(user):
     code = harness("return str([ctx.corpus.sample(1)[0].id for _ in range(9)])")
-    first, second = (
-        [trace(result, f"000{n}")[-1]["answer"] for n in (1, 2)]
-        for result in (user.eval(code).json, user.eval(code).json)
-    )
-    assert first == second
+
+    def two_answers():
+        result = user.eval(code).json
+        return [trace(result, example)[-1]["answer"] for example in ("0001", "0002")]
+
+    first = two_answers()
+    again = two_answers()
+    assert again == first
     assert first[0] != first[1]
 
 
 def test_a_folder_without_a_corpus_has_an_empty_one(user):
     os.remove("sums/corpus.jsonl")
     result = user("eval", "dense_5", *user.data, *user.model, "--json").json
-    assert (result["failed"], events(result, "retrieval")[0]["hits"]) == (0, [])
+    assert result["failed"] == 0
+    assert events(result, "retrieval")[0]["hits"] == []
 
 
 def test_a_proof_is_not_graded_without_a_judge_and_is_judged_apart_with_one(user):
     proof = {"problem": "Prove that Zorp 1 with 1 is odd.", "answer": "", "solution": "By the SECRET lemma."}
     write_lines("sums/search.jsonl", [proof, {"problem": "Zorp 2 with 2, now", "answer": "4"}])
-    alone = user("eval", "zero_shot", *user.data, *user.model, "--json")
-    assert (alone.json["examples"], alone.json["score"], "Not graded: 1 search" in alone.err) == (1, 1, True)
+    without_judge = user("eval", "zero_shot", *user.data, *user.model, "--json")
+    assert without_judge.json["examples"] == 1
+    assert without_judge.json["score"] == 1
+    assert "Not graded: 1 search" in without_judge.err
 
     replies = iter(["Let me think.", "Verdict: correct, it claims.\n**Verdict: incorrect**"])
     with closing(Server(lambda body: next(replies))) as judge:
         settings = ["task.judge=openai", "task.judge.name=judge", f"task.judge.base_url={judge.url}/v1"]
         done = user.search(*settings, "seeds=[zero_shot]").json
-    assert (done["best"]["score"], done["best"]["calls"], done["spent_by"]["judge"]["calls"]) == (0.5, 2, 2)
+    assert done["best"]["score"] == 0.5
+    assert done["best"]["calls"] == 2
+    assert done["spent_by"]["judge"]["calls"] == 2
     assert "SECRET" in text_of(judge.requests[0])
     assert "SECRET" not in json.dumps(user.server.requests)
     assert len(events({"folder": "run/experience/candidates/0001-zero_shot"}, "judge")) == 2
 
 
 def test_the_table_of_models_with_one_that_has_no_key(user):
+    def always_right(body):
+        return zorp_model({"messages": [{"content": f"To zorp is {text_of(body)}"}]})
+
     assert user.search("seeds=[zero_shot,bm25_1]").code == 0
-    with closing(Server(lambda body: pupil({"messages": [{"content": f"To zorp is {text_of(body)}"}]}))) as wise:
+    with closing(Server(always_right)) as wise:
         models = f"test.models=[{{name:wise,base_url:'{wise.url}/v1'}},gemini-3-flash]"
         done = user("test", models, "test.trials=3", "--json")
         assert len(wise.requests) == 2 * 12 * 3
-        shown = user("test", models, "test.trials=3").out
+        table = user("test", models, "test.trials=3").out
     assert done.err.index("GEMINI_API_KEY is not set") < done.err.index("bm25_1 on scripted")
-    bm25, none = done.json["transfer"]["harnesses"]
-    assert none["scores"] == {"scripted": 0, "wise": 1, "gemini-3-flash-preview": None}
-    assert (bm25["mean"], bm25["change"]) == (1, 0.5)
-    assert 0 < bm25["interval"][0] < 0.5 < bm25["interval"][1]
-    assert re.search(r"bm25_1 +100.0% +100.0% +missing +100.0% +\+50.0", shown)
+    bm25, zero_shot = done.json["transfer"]["harnesses"]
+    assert zero_shot["scores"] == {"scripted": 0, "wise": 1, "gemini-3-flash-preview": None}
+    assert bm25["mean"] == 1
+    assert bm25["change"] == 0.5
+    low, high = bm25["interval"]
+    assert 0 < low < 0.5
+    assert high > 0.5
+    assert re.search(r"bm25_1 +100.0% +100.0% +missing +100.0% +\+50.0", table)
 
 
 @pytest.mark.parametrize(
-    ("problem", "route", "asked"),
+    ("problem", "route", "hits_requested"),
     [
         ("A triangle has a circumcircle.", "geometry", 1),
         ("In how many ways can we colour a grid?", "combinatorics", 20),
@@ -141,33 +156,36 @@ def test_the_table_of_models_with_one_that_has_no_key(user):
         ("Solve x + 1 = 2.", "the rest", 10),
     ],
 )
-def test_the_reference_takes_four_routes(user, problem, route, asked):
+def test_the_reference_takes_four_routes(user, problem, route, hits_requested):
     write_lines("sums/search.jsonl", [{"problem": problem, "answer": 1}])
     user.server.script = lambda body: "1"
     result = user("eval", "four_routes", *user.data, *user.model, "--json").json
-    assert (events(result, "log")[0]["fields"], events(result, "retrieval")[0]["k"]) == ({"route": route}, asked)
+    assert events(result, "log")[0]["fields"] == {"route": route}
+    assert events(result, "retrieval")[0]["k"] == hits_requested
     assert result["score"] == 1
 
 
 @pytest.mark.parametrize(
-    ("name", "sizes"),
+    ("name", "search_size", "test_size"),
     [
-        ("starter", (96, 192)),
-        ("one_step", (72, 144)),
-        ("gsm8k", (250, 1319)),
-        ("svamp", (250, 500)),
-        ("math500", (250, 500)),
-        ("imo_answerbench", (160, 240)),
-        ("paper data.arxivmath=[]", (250, 160)),
+        ("starter", 96, 192),
+        ("one_step", 72, 144),
+        ("gsm8k", 250, 1319),
+        ("svamp", 250, 500),
+        ("math500", 250, 500),
+        ("imo_answerbench", 160, 240),
+        ("paper data.arxivmath=[]", 250, 160),
     ],
 )
-def test_the_public_sets(name, sizes):
+def test_the_public_sets(name, search_size, test_size):
     os.environ["METAHARNESS_MIRROR"] = str(mirror())
     [dataset] = experiment_of(*f"task=math data={name}".split()).data.whole
-    assert (len(dataset.items("search")), len(dataset.items("test"))) == sizes
+    assert len(dataset.items("search")) == search_size
+    assert len(dataset.items("test")) == test_size
     targets = {item.target for items in dataset.splits.values() for item in items}
     assert "Algebra" not in targets
-    assert (r"$Y(x)=A+\frac{B}{x}-x$" in targets) >= (name == "imo_answerbench")
+    if name == "imo_answerbench":
+        assert r"$Y(x)=A+\frac{B}{x}-x$" in targets
 
 
 def test_the_paper_s_profile_names_its_five_models_and_a_judge():

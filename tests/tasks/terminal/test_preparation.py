@@ -1,4 +1,4 @@
-"""What happens around a terminal trial: pulling its image, installing tmux and checking its verifier."""
+"""Tests of what surrounds a terminal trial: its image, tmux, the check of its verifier, its cap and older runs."""
 
 import hashlib
 import importlib
@@ -42,10 +42,10 @@ def digest_of(content):
 
 
 class Registry(Server):
-    """It serves the base image, as one layer."""
+    """A Docker registry that serves the base image, or reports a rate limit while `should_refuse()` is true."""
 
-    def __init__(self, refusals):
-        self.refusals = refusals
+    def __init__(self, should_refuse):
+        self.should_refuse = should_refuse
         container = docker("create", BASE_IMAGE).strip()
         self._layer = subprocess.check_output(["docker", "export", container])
         docker("rm", container)
@@ -65,7 +65,7 @@ class Registry(Server):
         return web.json_response({}, headers={"Docker-Distribution-Api-Version": "registry/2.0"})
 
     async def _manifest(self, request):
-        if self.refusals():
+        if self.should_refuse():
             error = {"code": "TOOMANYREQUESTS", "message": "You have reached your pull rate limit."}
             return web.json_response({"errors": [error]}, status=429)
         kind = "application/vnd.docker.distribution.manifest.v2+json"
@@ -81,16 +81,19 @@ class Registry(Server):
 
 def test_an_image_is_pulled_first_and_a_limit_is_waited_out_or_explained(user, monkeypatch):
     monkeypatch.setattr(images, "SECONDS_BEFORE_PULLS", (0, 0, 0))
-    with closing(Registry(refusals=lambda: True)) as registry:
+    with closing(Registry(should_refuse=lambda: True)) as registry:
         name = f"127.0.0.1:{registry.port}/task:1"
         config = copy_task("greeting") / "task.toml"
         config.write_text(f'{config.read_text()}\n[environment]\ndocker_image = "{name}"\n')
         refused = user.search("seeds=[minimal]")
-        assert (refused.code, user.server.requests) == (3, [])
-        assert all(words in refused.err for words in ("in 3 tries", "rate limit", "docker login"))
+        assert refused.code == 3
+        assert user.server.requests == []
+        assert "in 3 tries" in refused.err
+        assert "rate limit" in refused.err
+        assert "docker login" in refused.err
 
         answers = iter([True, True])  # The engine may ask twice in one pull.
-        registry.refusals = lambda: next(answers, False)
+        registry.should_refuse = lambda: next(answers, False)
         done = user.eval(harness("return ctx.shell.run('echo hi').output"))
     assert done.code == 0, done.err
     docker("image", "rm", name)
@@ -105,7 +108,8 @@ def test_installing_tmux_takes_none_of_the_agent_s_time(user):
         recipe.write(f"RUN {slow_installer} && chmod +x /usr/local/bin/apt-get\n")
     code = harness("return ctx.shell.run('tmux -V && echo hello > /app/hello.txt').output")
     result = user.eval(code, "task.clock=leaderboard", "task.time_factor=0.04").json  # It has under five seconds.
-    assert (result["score"], result["timed_out"]) == (1, 0)
+    assert result["score"] == 1
+    assert result["timed_out"] == 0
 
 
 def test_a_broken_verifier_is_named_and_a_hard_task_is_not(user):
@@ -143,6 +147,7 @@ def test_the_paper_s_cap_covers_trials_as_costly_as_the_paper_s(user, monkeypatc
     monkeypatch.setenv("ANTHROPIC_BASE_URL", user.server.url)
     user.server.script = lambda body: Http(401)
     done = user("search", "task=terminal", "profile=paper", "data=starter", "data.names=[greeting]", "proposer=agent")
-    cap, proposer = (float(re.search(rf"{words} \$([\d.]+)", done.err)[1]) for words in ("capped at", "proposer"))
+    cap_usd = float(re.search(r"capped at \$([\d.]+)", done.err)[1])
+    proposer_usd = float(re.search(r"proposer \$([\d.]+)", done.err)[1])
     trials = 2 * (2 + 10)  # Two for each seed and candidate.
-    assert cap - 2 * proposer > trials * 500 / 178  # The paper's iteration of 178 trials costs about $500.
+    assert cap_usd - 2 * proposer_usd > trials * 500 / 178  # The paper's iteration of 178 trials costs about $500.
