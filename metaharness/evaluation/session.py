@@ -250,7 +250,7 @@ def _checked_grade(grade: Grade) -> Grade:
     if grade.error:
         raise HarnessFailure(f"the grader raised:\n{grade.error}")
     if not 0 <= grade.score <= 1:
-        raise UserError(f"The task's grader returned {grade.score}: return a score from 0 to 1.")
+        raise HarnessFailure(f"the grader returned {grade.score}, which is not a score from 0 to 1")
     return grade
 
 
