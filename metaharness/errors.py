@@ -48,6 +48,10 @@ class Rejected(Exception):
     """A request is at fault in itself, such as a prompt that is longer than the window. The harness is told."""
 
 
+class FailsAlone(Rejected):
+    """The provider keeps failing on one request, while it answers others."""
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Raise `UserError` if one of `modules` is not installed. `extra` is the package's extra that brings them."""
     for module in modules:

@@ -3,16 +3,31 @@
 import hashlib
 import json
 import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
+
+from metaharness.errors import UserError
 
 
 def cache_folder() -> Path:
     """Return the folder that all runs share: METAHARNESS_CACHE, or else one in the user's cache."""
     folder = os.environ.get("METAHARNESS_CACHE") or user_cache_path("metaharness")
     return Path(folder).expanduser().resolve()
+
+
+def check_cache_folder() -> None:
+    """Make the cache folder, or raise `UserError` if nothing can be stored there."""
+    folder = cache_folder()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(
+            f"The cache folder {folder} cannot be used ({error.strerror}): set METAHARNESS_CACHE to one that can."
+        ) from error
 
 
 def json_line(value: Any, indent: int | None = None) -> bytes:

@@ -6,7 +6,6 @@ it runs, so that `--help` and `top` start at once.
 
 import errno
 import os
-import sqlite3
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,6 +18,13 @@ _DONE = 0
 _MISTAKE = 2  # Only the user can mend it.
 _UNFINISHED = 3  # A cap or an outage stopped work that can be resumed.
 _INTERRUPTED = 130
+
+_FIXES_BY_ERROR_NUMBER: dict[int | None, str] = {
+    errno.ENOSPC: "free some space",
+    errno.EDQUOT: "free some space",
+    errno.EFBIG: "raise `ulimit -f`",
+    errno.EMFILE: "raise `ulimit -n`, or lower model.concurrency",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -40,11 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Outage as error:
         _print_error(f"error: {error}", error)
         return _UNFINISHED
-    except sqlite3.Error as error:
-        _print_error(f"error: cannot store replies ({error}): check the disk's space, and METAHARNESS_CACHE.", error)
-        return _MISTAKE
     except OSError as error:
-        fix = "free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "check the path and its rights"
+        fix = _FIXES_BY_ERROR_NUMBER.get(error.errno, "check the path and its rights")
         _print_error(f"error: {error}: {fix}.", error)
         return _MISTAKE
     return _DONE

@@ -32,11 +32,12 @@ async def open_evaluator(
     *,
     other_models: Mapping[str, Model] | None = None,
     replay_only: bool = False,
+    cache: Path | None = None,
 ) -> AsyncIterator[Evaluator]:
     """Yield an evaluator whose spending is recorded in `folder`, under the name `phase`.
 
     `other_models`, keyed by their setting, are opened too and share the budget. With `replay_only` no language model
-    is opened, so only stored replies can be had.
+    is opened, so only stored replies can be had. `cache` takes the place of the folder that all runs share.
     """
     settings = experiment.settings
     task = experiment.task
@@ -51,13 +52,16 @@ async def open_evaluator(
     elif experiment.embedder.vendor == "":  # It runs in this process, at no cost.
         models = {"embedder": experiment.embedder}
     private = folder / "private"
+    cache = cache or cache_folder()
     hidden = _hidden_paths(settings, folder)
 
     async with AsyncExitStack() as stack:
         gateway = await stack.enter_async_context(
-            open_gateway(experiment.model, models, settings, private=private, phase=phase, reporter=reporter)
+            open_gateway(
+                experiment.model, models, settings, private=private, phase=phase, reporter=reporter, cache=cache
+            )
         )
-        embeddings = Embeddings(experiment.embedder, gateway.meter, cache_folder() / "vectors.sqlite")
+        embeddings = Embeddings(experiment.embedder, gateway.meter, cache / "vectors.sqlite", reporter)
         stack.enter_context(closing(embeddings))
         await experiment.sandbox.prepare(reporter)
         resources = Resources(

@@ -15,6 +15,7 @@ from metaharness.models.embedders import Embedder
 from metaharness.models.local import Local
 from metaharness.reporter import Reporter
 from metaharness.sandbox.base import Sandbox
+from metaharness.storage import check_cache_folder
 from metaharness.tasks.base import HARBOR_PREFIX, Task
 
 
@@ -31,6 +32,7 @@ class Experiment:
     def build(cls, config: Config, data: RunData | None = None) -> Self:
         """Build everything that the settings describe. `data` takes the place of theirs, as in an export."""
         settings = config.settings
+        check_cache_folder()
         task = build_task(settings)
         model = build_model(settings)
         if data is None:

@@ -12,7 +12,6 @@ from metaharness.models.ledger import Ledger
 from metaharness.models.meter import Meter
 from metaharness.reporter import Reporter
 from metaharness.search.budget import dollar_cap
-from metaharness.storage import cache_folder
 
 _SMOKE_SEARCH_SHARE = 0.6  # Of `smoke.usd`. The smoke test's held-out test gets all that the search leaves.
 
@@ -26,11 +25,12 @@ async def open_gateway(
     private: Path,
     phase: str,
     reporter: Reporter,
+    cache: Path,
 ) -> AsyncIterator[Gateway]:
     """Open some models, which are keyed by their setting, and yield a gateway to the frozen one.
 
     Each `phase` of a run, such as "search" or "test", has the whole budget to itself. What is spent is recorded in the
-    folder `private`.
+    folder `private`, and replies are shared with other runs through the folder `cache`.
     """
     budget = settings.budget
     is_smoke_test = settings.smoke.running
@@ -51,8 +51,8 @@ async def open_gateway(
             reporter.note(f"Spending is capped at ${usd:g} (budget.usd).")
 
         # A smoke test shares no replies with other runs, since it has to try the model and time it.
-        cache_file = (private if is_smoke_test else cache_folder()) / "replies.sqlite"
-        gateway = Gateway(frozen_model, meter, stack.enter_context(closing(Ledger(cache_file))))
+        cache_file = (private if is_smoke_test else cache) / "replies.sqlite"
+        gateway = Gateway(frozen_model, meter, stack.enter_context(closing(Ledger(cache_file))), reporter=reporter)
         stack.push_async_callback(gateway.cancel)
         yield gateway
 

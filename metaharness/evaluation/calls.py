@@ -1,6 +1,7 @@
 """The host's side of `ctx.llm`, `ctx.count_tokens` and `ctx.embed`. Calls are checked, capped and traced."""
 
 import asyncio
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,9 @@ from metaharness.runs.trace import Trace
 from metaharness.tasks.base import ModelUse, RecordEvent
 
 _MAX_TOKEN_COUNTS = 20_000  # For one example, or for learning.
+# At each end of a refused prompt, and of each of its messages.
+_REFUSED_MESSAGES_KEPT = 2
+_REFUSED_CHARACTERS_KEPT = 500
 
 
 class ModelCalls:
@@ -33,6 +37,10 @@ class ModelCalls:
         self._requests_made = 0  # Unlike `use.calls`, this counts those that were refused.
         self._last_conversation: list[dict[str, Any]] = []
 
+    @property
+    def calls_left(self) -> int:
+        return self._max_calls - self._requests_made
+
     async def __call__(self, arguments: dict[str, Any]) -> list[dict[str, Any]]:
         """Answer a batch of requests concurrently, and return the replies in order."""
         raw_requests = arguments.get("requests")
@@ -43,7 +51,8 @@ class ModelCalls:
             raise LimitExceeded(f"over the cap of {self._max_calls} model calls")
 
         requests = [self._checked_request(raw) for raw in raw_requests]
-        keys = [self._scope.key(self._gateway.provider.identity, request) for request in requests]
+        thread = str(arguments.get("thread", ""))
+        keys = [self._scope.key(self._gateway.provider.identity, request, thread) for request in requests]
         answers = await asyncio.gather(*map(self._gateway.complete, requests, keys), return_exceptions=True)
         for request, answer in zip(requests, answers, strict=True):
             if isinstance(answer, Completion | Rejected):
@@ -63,14 +72,17 @@ class ModelCalls:
         request_fields = {"repeats": repeats, **dict(request), "messages": request.messages[repeats:]}
         event = _without_empty_values(request_fields, but="temperature")
         if isinstance(answer, Rejected):
+            event["messages"] = _shortened(event["messages"])
             self._trace.add("llm", **event, refused=str(answer))
-            self._last_conversation = request.messages
+            self._last_conversation = request.messages[:repeats]
             return
 
         reply = answer.reply
         event["reply"] = _without_empty_values(vars(reply), but="text")
         if answer.dropped:
             event["dropped"] = answer.dropped
+        if "temperature" in answer.dropped:
+            event["temperature"] = None  # The provider has used its own.
         self._trace.add("llm", **event)
         self._last_conversation = [*request.messages, reply.message]
         self.use = ModelUse(
@@ -79,6 +91,23 @@ class ModelCalls:
             completion_tokens=self.use.completion_tokens + reply.completion_tokens,
             truncated=self.use.truncated + reply.truncated,
         )
+
+
+def _shortened(messages: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return the two ends of a refused prompt. A harness may try many long ones, and the model has read none."""
+    if len(messages) > 2 * _REFUSED_MESSAGES_KEPT:
+        gap = {"role": "user", "content": f"[{len(messages) - 2 * _REFUSED_MESSAGES_KEPT:,} messages are not stored]"}
+        messages = [*messages[:_REFUSED_MESSAGES_KEPT], gap, *messages[-_REFUSED_MESSAGES_KEPT:]]
+    shortened = []
+    for message in messages:
+        content = message.get("content")
+        text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+        left_out = len(text) - 2 * _REFUSED_CHARACTERS_KEPT
+        if left_out > 0:
+            ends = text[:_REFUSED_CHARACTERS_KEPT], text[-_REFUSED_CHARACTERS_KEPT:]
+            message = message | {"content": f" [{left_out:,} characters are not stored] ".join(ends)}
+        shortened.append(message)
+    return shortened
 
 
 def _raise_any_error(answers: Sequence[Completion | BaseException]) -> None:

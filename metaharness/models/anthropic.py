@@ -3,25 +3,18 @@
 import json
 import os
 from typing import Any
+from urllib.parse import parse_qsl
 
 from metaharness.errors import Rejected
-from metaharness.harness import Reply
-from metaharness.models import remote
-from metaharness.models.base import Completion, Endpoint, Request, TransientError, Usage
-
-# From Anthropic's stop reasons to finish reasons. Any other becomes "stop".
-_FINISH_REASONS = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "tool_use": "tool_calls",
-    "refusal": "refusal",
-}
+from metaharness.models import failures, remote, replies
+from metaharness.models.base import Completion, Endpoint, Request, TransientError
 
 
 class Anthropic:
     """A chat model that is called through Anthropic's SDK."""
 
     vendor = "anthropic"
+    takes_temperature = False
     served_window: int | None = None  # The window comes from the table of prices instead.
 
     def __init__(self, **settings: Any) -> None:
@@ -36,16 +29,18 @@ class Anthropic:
         return remote.read_key(self._key_variable, required=True)
 
     def endpoint(self) -> Endpoint:
-        return Endpoint(url=f"{self._url.rstrip('/')}/v1", headers={"x-api-key": self._key}, paths=("/messages",))
+        return Endpoint(url=remote.joined(self._url, "/v1"), headers={"x-api-key": self._key}, paths=("/messages",))
 
     async def open(self) -> None:
         """Create the client. Raise `UserError` if the server does not answer, or does not accept the key."""
         key = self._key  # Read first, so that a missing key is reported without waiting for the import.
         import anthropic
 
+        root, _, query = self._url.partition("?")
         self._client = anthropic.AsyncAnthropic(
             api_key=key,
-            base_url=self._url,
+            base_url=root,
+            default_query=dict(parse_qsl(query)),
             max_retries=0,
             timeout=self.settings.timeout,
             http_client=anthropic.DefaultAioHttpClient(),
@@ -53,10 +48,10 @@ class Anthropic:
         try:
             await self._client.get("/v1/models", cast_to=bytes, options={"timeout": 20})
         except anthropic.APIConnectionError as error:
-            raise remote.unreachable(self._url) from error
+            raise failures.unreachable(self._url, error) from error
         except anthropic.APIStatusError as error:
             if error.status_code == 401:
-                raise remote.bad_key(self._url, self._key_variable) from error
+                raise failures.bad_key(self._url, self._key_variable) from error
 
     async def complete(self, request: Request, seed: int) -> Completion:
         import anthropic
@@ -67,18 +62,30 @@ class Anthropic:
             raise Rejected(f"a message or tool is not in the OpenAI chat shape: {error!r}") from error
         if self.settings.cache_prompts:
             body["cache_control"] = {"type": "ephemeral"}
+        has_begun = False
         try:
             # The reply is always streamed, because the SDK refuses a large max_tokens otherwise.
             async with self._client.messages.stream(model=self.settings.name, **body) as stream:
-                message = (await stream.get_final_message()).model_dump()
+                has_begun = True
+                message = await _final_message(stream)
         except anthropic.APIStatusError as error:
-            raise remote.failure(error.status_code, error.response.headers, error.message, self._key) from error
+            text = json.dumps(error.body) if isinstance(error.body, dict) else error.message
+            failure = failures.from_http(error.status_code, error.response.headers, text, self._key)
+            if isinstance(failure, TransientError) and has_begun:
+                failure.billed = True
+            raise failure from error
+        except _ErrorBody as error:
+            raise failures.from_http(200, {}, str(error), self._key) from error
         except Exception as error:  # A broken stream surfaces as whatever the transport or the parser raises.
-            raise TransientError(f"{self._url}: {error!r}", timed_out="Timeout" in type(error).__name__) from error
+            cause = f"{self._url}: {error!r}"
+            if has_begun:
+                raise TransientError(cause, "error", billed=True) from error
+            if "Connect" in type(error.__cause__).__name__:
+                raise TransientError(cause, "unavailable") from error
+            raise TransientError(cause, "no answer", billed=True) from error
         if not message["stop_reason"]:
-            raise TransientError(f"{self._url} ended its reply early")
-        usage = read_usage(message["usage"])
-        return Completion(_read_reply(message, usage), usage, dropped=request.used("choices", "temperature"))
+            raise TransientError(f"{self._url} ended its reply early", "error", billed=True)
+        return replies.from_anthropic_message(message, dropped=request.used("choices", "temperature"))
 
     async def count_tokens(self, request: Request) -> int | None:
         import anthropic
@@ -99,17 +106,18 @@ class Anthropic:
             await self._client.close()
 
 
-def read_usage(usage: dict[str, Any]) -> Usage:
-    """Convert the `usage` of a response, in which `input_tokens` leaves out the cached tokens."""
-    uncached = usage.get("input_tokens") or 0
-    cache_read = usage.get("cache_read_input_tokens") or 0
-    cache_write = usage.get("cache_creation_input_tokens") or 0
-    return Usage(
-        prompt_tokens=uncached + cache_read + cache_write,
-        completion_tokens=usage.get("output_tokens") or 0,
-        cache_read_tokens=cache_read,
-        cache_write_tokens=cache_write,
-    )
+class _ErrorBody(Exception):
+    """A response had status 200, and an error in place of a stream."""
+
+
+async def _final_message(stream: Any) -> dict[str, Any]:
+    if "json" not in stream.response.headers.get("content-type", ""):
+        return dict((await stream.get_final_message()).model_dump())
+    raw = await stream.response.aread()  # A proxy has answered in one piece.
+    message = json.loads(raw)
+    if failures.error_in(message):
+        raise _ErrorBody(raw.decode(errors="replace"))
+    return {name: message[name] for name in ("content", "stop_reason", "usage")}
 
 
 def _request_body(request: Request) -> dict[str, Any]:
@@ -133,8 +141,9 @@ def _request_body(request: Request) -> dict[str, Any]:
         body["system"] = system
     if request.tools:
         body["tools"] = [_tool_definition(tool) for tool in request.tools]
-    if request.stop:
-        body["stop_sequences"] = request.stop
+    stops = [stop for stop in request.stop if stop.strip()]  # The API refuses the others. The gateway applies all.
+    if stops:
+        body["stop_sequences"] = stops
     return body
 
 
@@ -172,22 +181,3 @@ def _tool_use_block(call: dict[str, Any]) -> dict[str, Any]:
     """Translate one of OpenAI's tool calls into a `tool_use` block."""
     function = call["function"]
     return {"type": "tool_use", "id": call["id"], "name": function["name"], "input": json.loads(function["arguments"])}
-
-
-def _tool_call(block: dict[str, Any]) -> dict[str, Any]:
-    """Translate a `tool_use` block into one of OpenAI's tool calls."""
-    function = {"name": block["name"], "arguments": json.dumps(block["input"])}
-    return {"id": block["id"], "type": "function", "function": function}
-
-
-def _read_reply(message: dict[str, Any], usage: Usage) -> Reply:
-    """Translate the message that the API returned."""
-    blocks = message["content"]
-    return Reply(
-        text="".join(block["text"] for block in blocks if block["type"] == "text"),
-        reasoning="".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
-        tool_calls=[_tool_call(block) for block in blocks if block["type"] == "tool_use"],
-        finish_reason=_FINISH_REASONS.get(message["stop_reason"], "stop"),
-        prompt_tokens=usage.prompt_tokens,
-        completion_tokens=usage.completion_tokens,
-    )

@@ -130,16 +130,31 @@ class Endpoint:
     paths: tuple[str, ...]
 
 
+FailureKind = Literal[
+    "throttled",  # The provider asks for fewer calls.
+    "unavailable",  # The provider says that it is down.
+    "no answer",  # The connection, or a proxy, has failed or timed out.
+    "error",  # The server took the request, and failed on it.
+]
+
+
 class TransientError(Exception):
-    """A call failed, but trying again may succeed. `retry_after` is the seconds that the provider asks us to wait."""
+    """A call failed, but trying again may succeed."""
 
     def __init__(
-        self, cause: str, retry_after: float | None = None, *, timed_out: bool = False, throttled: bool = False
+        self,
+        cause: str,
+        kind: FailureKind = "unavailable",
+        *,
+        retry_after: float | None = None,
+        billed: bool = False,
+        usage: Usage | None = None,
     ) -> None:
         super().__init__(cause)
-        self.retry_after = retry_after
-        self.timed_out = timed_out
-        self.throttled = throttled
+        self.kind = kind
+        self.retry_after = retry_after  # The seconds that the provider asks us to wait.
+        self.billed = billed  # Whether the model may have run, so that the call may be charged for.
+        self.usage = usage  # What it is charged for, if the provider has said.
 
 
 class Price(Strict):

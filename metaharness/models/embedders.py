@@ -112,9 +112,8 @@ class Endpoint(OpenAICompatible):
 
     async def embed(self, texts: Sequence[str]) -> tuple[Vectors, int]:
         inputs = [self._make_acceptable(text) for text in texts]
-        raw = await self.post("/embeddings", {"model": self.settings.name, "input": inputs, **self.settings.extra})
+        body = await self.post("/embeddings", {"model": self.settings.name, "input": inputs, **self.settings.extra})
         try:
-            body = json.loads(raw)
             rows = sorted(body["data"], key=lambda row: row.get("index", 0))
             vectors = np.array([row["embedding"] for row in rows], np.float32)
             if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
@@ -123,7 +122,8 @@ class Endpoint(OpenAICompatible):
             estimated_tokens = sum(len(text) for text in inputs) // BYTES_PER_TOKEN
             return vectors, int(usage.get("prompt_tokens") or estimated_tokens)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise TransientError(f"the embeddings endpoint sent a malformed reply: {raw[:200]!r}") from error
+            cause = f"the embeddings endpoint sent a malformed reply: {json.dumps(body)[:200]}"
+            raise TransientError(cause, "error", billed=True) from error
 
     def _make_acceptable(self, text: str) -> str:
         """Return the text cut to the window, or a space if it is empty. Endpoints refuse long and empty texts."""

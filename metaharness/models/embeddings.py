@@ -1,7 +1,6 @@
 """Caches the calls to an embedder, and meters those that can cost money under the run's budget."""
 
 import asyncio
-import sqlite3
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
@@ -9,11 +8,13 @@ import numpy as np
 
 from metaharness.errors import Outage, Rejected
 from metaharness.models import prices
-from metaharness.models.base import Usage
+from metaharness.models.base import TransientError, Usage
+from metaharness.models.database import Database
 from metaharness.models.embedders import Embedder, SentenceTransformer, Vectors
 from metaharness.models.ledger import Cost
 from metaharness.models.meter import Meter
 from metaharness.models.retry import Retrier
+from metaharness.reporter import Reporter, SilentReporter
 from metaharness.storage import digest
 
 _TEXTS_PER_CALL = 128
@@ -22,7 +23,7 @@ _TEXTS_PER_CALL = 128
 class Embeddings:
     """Makes every call to one embedder, as a `Gateway` does for a chat model. `cache` is an SQLite file."""
 
-    def __init__(self, embedder: Embedder, meter: Meter, cache: Path) -> None:
+    def __init__(self, embedder: Embedder, meter: Meter, cache: Path, reporter: Reporter | None = None) -> None:
         self.name = embedder.settings.name
         self.identity = embedder.identity
         self.installed = embedder.installed
@@ -30,14 +31,9 @@ class Embeddings:
         self._embedder = embedder
         self._meter = meter
         self._tariff = prices.tariff(embedder)
-        self._retrier = Retrier(embedder.settings.patience)
+        self._retrier = Retrier(embedder.settings.patience, reporter or SilentReporter())
         self._slots = asyncio.Semaphore(embedder.settings.concurrency)
-        cache.parent.mkdir(parents=True, exist_ok=True)
-        self._db = sqlite3.connect(cache, timeout=60)
-        self._db.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-            "CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)"
-        )
+        self._db = Database(cache, "CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
         """Return a vector of length 1 for each text.
@@ -49,8 +45,7 @@ class Embeddings:
         if new_texts:
             vectors = await _embed_in_batches(new_texts, self._embed_batch)
             rows = [(keys[text], vector.tobytes()) for text, vector in zip(new_texts, vectors, strict=True)]
-            with self._db:
-                self._db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+            self._db.insert_all("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
         return np.array([self._find(keys[text]) for text in texts], np.float32)
 
     async def of_corpus(self, texts: Sequence[str]) -> Vectors:
@@ -69,24 +64,34 @@ class Embeddings:
             return vectors
         # No token is shorter than a byte, and a model may add a special token at each end of a text.
         worst_case = self._cost(sum(len(text.encode()) + 2 for text in texts))
-        async with self._slots, self._meter.admit(worst_case):
-            try:
-                vectors, tokens = await self._retrier.run(lambda: self._embedder.embed(texts))
-            except Rejected as error:
-                raise Outage(
-                    f"The embedder refused a call ({error}). Check embedder.name and embedder.max_tokens."
-                ) from error
-            if self._tariff is None:
-                self._meter.priced = False
-            self._meter.record("embedder", self._cost(tokens))
-        return vectors
+
+        async def send_once() -> Vectors:
+            async with self._meter.admit(worst_case):
+                try:
+                    vectors, tokens = await self._embedder.embed(texts)
+                except TransientError as failure:
+                    if failure.billed:
+                        self._meter.record("embedder", worst_case)
+                    raise
+                self._meter.record("embedder", self._cost(tokens))
+                return vectors
+
+        if self._tariff is None:
+            self._meter.priced = False
+        try:
+            async with self._slots:
+                return await self._retrier.run(send_once)
+        except Rejected as error:
+            raise Outage(
+                f"The embedder refused a call ({error}). Check embedder.name and embedder.max_tokens."
+            ) from error
 
     def _cost(self, tokens: int) -> Cost:
         usd = self._tariff(Usage(prompt_tokens=tokens)) if self._tariff else 0.0
         return Cost(calls=1, tokens=tokens, usd=usd)
 
     def _find(self, key: str) -> Vectors | None:
-        row = self._db.execute("SELECT vector FROM vectors WHERE key = ?", (key,)).fetchone()
+        row = self._db.first_row("SELECT vector FROM vectors WHERE key = ?", key)
         return np.frombuffer(row[0], np.float32) if row else None
 
 

@@ -1,38 +1,26 @@
 """The gateway that every call to a chat model goes through.
 
-A call that was made before is replayed. A new one is admitted under the budget, retried, metered and stored.
+A call that was made before is replayed. A new one goes to the `Caller`, and its reply is stored.
 """
 
 import asyncio
-import re
-import secrets
+import copy
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
-from metaharness.errors import BudgetSpent, Outage, Rejected
+from metaharness.errors import BudgetSpent
 from metaharness.harness import Reply
-from metaharness.models import prices
-from metaharness.models.base import Completion, Provider, Request, TransientError, Usage, checked
+from metaharness.models import replies
+from metaharness.models.base import Completion, Provider, Request, Usage, checked
+from metaharness.models.caller import Caller
 from metaharness.models.ledger import Cost, Ledger
 from metaharness.models.meter import Meter
-from metaharness.models.retry import Retrier
-from metaharness.models.throttle import Throttle
-from metaharness.models.tokens import BYTES_PER_TOKEN, KnowsTokens, rough_prompt_count, window_of
+from metaharness.models.tokens import KnowsTokens, rough_prompt_count, window_of
+from metaharness.reporter import Reporter, SilentReporter
 from metaharness.storage import digest
-
-# The ways in which providers say that a prompt does not fit the window.
-_TOO_LONG = re.compile(
-    r"""
-      maximum[ ](context|model)[ ]length
-    | context[ ](length|window|size)
-    | prompt[ ]is[ ]too[ ]long
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
-_HEALTH_CHECK_PAUSES = (0, 0.2, 1)  # The seconds to wait before each try.
 
 
 class Scope:
@@ -45,9 +33,14 @@ class Scope:
         self._names = names
         self._times_requested: Counter[str] = Counter()
 
-    def key(self, identity: dict[str, Any], request: Request) -> str:
-        """Return the key for the next call with this request to the model with this `identity`."""
+    def key(self, identity: dict[str, Any], request: Request, thread: str = "") -> str:
+        """Return the key for the next call with this request to the model with this `identity`.
+
+        Each task of a harness's thread pool has a `thread` of its own, so its keys do not depend on timing.
+        """
         request_hash = digest(identity, request.key_fields())
+        if thread:
+            request_hash = digest(request_hash, thread)
         self._times_requested[request_hash] += 1
         return digest(request_hash, self._names, self._times_requested[request_hash])
 
@@ -58,39 +51,34 @@ class Gateway:
     A reply is stored twice: in the run's ledger, which the meter holds, and in the `cache` that all runs share.
     """
 
-    def __init__(self, provider: Provider, meter: Meter, cache: Ledger, payer: str = "model") -> None:
+    def __init__(
+        self, provider: Provider, meter: Meter, cache: Ledger, payer: str = "model", reporter: Reporter | None = None
+    ) -> None:
         self.provider = provider
         self.meter = meter
         self.cache = cache
         self.payer = payer
-        self.tariff = prices.tariff(provider)
-        if self.tariff is None:
-            meter.priced = False
-        self.retrier = Retrier(provider.settings.patience)
-        self._slots = asyncio.Semaphore(provider.settings.concurrency)
-        self._throttle = Throttle(provider.settings.concurrency)
+        self.caller = Caller(provider, meter, reporter or SilentReporter())
+        self.tariff = self.caller.tariff
+        # If this is a list, each reply that comes from another run is added to it, with its request.
+        self.borrowed_replies: list[tuple[Request, Completion]] | None = None
         self._calls_in_flight: dict[str, asyncio.Task[Completion]] = {}  # By key.
-        self._health_check_lock = asyncio.Lock()
-        self._health_checks_passed = 0
 
     def with_model(self, provider: Provider, payer: str) -> "Gateway":
         """Return a gateway to another model under the same budget. The two share their calls in flight."""
-        gateway = Gateway(provider, self.meter, self.cache, payer)
+        gateway = Gateway(provider, self.meter, self.cache, payer, self.caller.reporter)
         gateway._calls_in_flight = self._calls_in_flight
         return gateway
 
-    def paid_by(self, payer: str) -> "Gateway":
+    def paid_by(self, payer: str) -> Self:
         """Return a gateway to the same model that charges another payer."""
-        return self.with_model(self.provider, payer)
+        gateway = copy.copy(self)
+        gateway.payer = payer
+        return gateway
 
     async def sample(self, arguments: dict[str, Any]) -> Reply:
         """Make a call that is neither stored nor replayed, as a proposer needs."""
-        answer = await self._call_with_retries(self.request(arguments), key=None)
-        if isinstance(answer, Rejected):
-            if not is_too_long(answer):
-                await self.check_health()
-            raise answer
-        return answer.reply
+        return (await self.caller.sample(self.request(arguments), self.payer)).reply
 
     def request(self, arguments: Any) -> Request:
         """Return the request that a harness asked for, with the model's defaults filled in, or raise `Rejected`."""
@@ -114,26 +102,25 @@ class Gateway:
 
     def cost(self, usage: Usage) -> Cost:
         """Return the cost of one call. If the model's price is unknown, the dollars are 0."""
-        usd = self.tariff(usage) if self.tariff else 0.0
-        return Cost(calls=1, tokens=usage.prompt_tokens + usage.completion_tokens, usd=usd)
+        return self.caller.cost(usage)
 
-    def worst_case(self, prompt_bytes: int, max_tokens: int) -> Cost:
-        """Return the most that a call can cost, given that no token is shorter than a byte."""
-        return self.cost(Usage(prompt_tokens=prompt_bytes, completion_tokens=max_tokens))
-
-    def replay(self, key: str) -> Completion | None:
+    def replay(self, request: Request, key: str) -> Completion | None:
         """Return the completion that is stored under `key`, if any. One from the shared cache is copied to the run."""
         completion = self.meter.ledger.find(key)
         if completion:
             return completion
         completion = self.cache.find(self._shared_key(key))
-        if completion:
-            self.meter.record(self.payer, Cost(), key, completion)
+        if completion is None or not replies.is_worth_sharing(completion):
+            return None
+        completion = replies.with_reasoning_apart(completion, request)  # An earlier release may have stored it.
+        self.meter.record(self.payer, Cost(), key, completion)
+        if self.borrowed_replies is not None:
+            self.borrowed_replies.append((request, completion))
         return completion
 
     async def complete(self, request: Request, key: str) -> Completion:
         """Return the completion that is stored under `key`, or else call the model and store its answer."""
-        stored = self.replay(key)
+        stored = self.replay(request, key)
         if stored:
             return stored
         if key not in self._calls_in_flight:
@@ -142,23 +129,6 @@ class Gateway:
             self._calls_in_flight[key] = call
         # A call that is being paid for goes on, and is stored, even if its caller is cancelled.
         return await asyncio.shield(self._calls_in_flight[key])
-
-    async def check_health(self) -> None:
-        """Raise `Outage` if even a plain request is refused or gets an empty reply. No harness is to blame for that."""
-        passed_before = self._health_checks_passed
-        async with self._health_check_lock:
-            if self._health_checks_passed > passed_before:
-                return  # Another caller's check passed while this one waited for the lock.
-            probe = self.request({"messages": [{"role": "user", "content": "Reply with the word OK."}]})
-            for pause in _HEALTH_CHECK_PAUSES:
-                await asyncio.sleep(pause)
-                answer = await self._call_with_retries(probe, key=None)
-                if isinstance(answer, Completion) and not _is_blank(answer):
-                    self._health_checks_passed += 1
-                    return
-        cause = answer if isinstance(answer, Rejected) else "its replies are empty"
-        name = self.provider.settings.name
-        raise Outage(f"{name} fails even a plain request ({cause}). Check the server and the model's settings.")
 
     @asynccontextmanager
     async def finishing_calls_in_flight(self) -> AsyncIterator[None]:
@@ -190,77 +160,15 @@ class Gateway:
         """Ask the provider for the number of tokens in a prompt, or estimate it if the provider cannot say."""
         provider = self.provider
         if isinstance(provider, KnowsTokens):
-            tokens = await self.retrier.run(lambda: provider.count_tokens(request))
+            tokens = await self.caller.retrier.run(lambda: provider.count_tokens(request))
             if tokens is not None:
                 return tokens
         return rough_prompt_count(request)
 
     async def _fetch(self, request: Request, key: str) -> Completion:
-        """Call the model, and store its answer under `key`.
-
-        A refusal or an empty reply is passed to the harness only if it comes again from a server that is healthy.
-        """
-        answer = await self._call_with_retries(request, key)
-        is_local = self.provider.vendor == ""  # A local model has no server to doubt.
-        if not is_local:
-            if _may_be_server_fault(answer) and not request.stop:
-                answer = await self._call_with_retries(request, key)
-            if _may_be_server_fault(answer):
-                await self.check_health()
-                answer = await self._call_with_retries(request, key)
-        if isinstance(answer, Rejected):
-            raise answer
-        if _is_blank(answer):
-            # This run keeps an empty reply, but no other run should inherit it.
-            self.meter.record(self.payer, Cost(), key, answer)
-        else:
-            self.cache.add(self.payer, Cost(), self._shared_key(key), answer)
-        return answer
-
-    async def _call_with_retries(self, request: Request, key: str | None) -> Completion | Rejected:
-        """Send a request, retrying transient failures. A refusal is returned, not raised."""
-        try:
-            async with self._slots:
-                return await self.retrier.run(lambda: self._send(request, key))
-        except Rejected as refusal:
-            return refusal
-
-    async def _send(self, request: Request, key: str | None) -> Completion:
-        """Send a request once and record its cost. With a `key`, a reply that is not empty is stored in the run."""
-        prompt_bytes = request.prompt_bytes()
-        estimated_prompt_tokens = prompt_bytes // BYTES_PER_TOKEN
-        seed = int(key[:8], 16) if key else secrets.randbits(32)
-        async with self._throttle.slot(), self.meter.admit(self.worst_case(prompt_bytes, request.max_tokens)):
-            try:
-                completion = await self.provider.complete(request, seed)
-            except TransientError as failure:
-                if failure.timed_out:  # The provider may have gone on to the end, and charged for it.
-                    self.meter.record(self.payer, self.cost(Usage(estimated_prompt_tokens, request.max_tokens)))
-                raise
-            except asyncio.CancelledError:
-                self.meter.record(self.payer, self.cost(Usage(estimated_prompt_tokens)))
-                raise
-            cost = self.cost(completion.usage)
-            if key and not _is_blank(completion):
-                self.meter.record(self.payer, cost, key, completion)
-            else:
-                self.meter.record(self.payer, cost)
-            return completion
-
-
-def is_too_long(refusal: Rejected) -> bool:
-    """Return whether a request was refused because its prompt does not fit the model's window."""
-    return bool(_TOO_LONG.search(str(refusal)))
-
-
-def _is_blank(completion: Completion) -> bool:
-    """Return whether a reply is empty, although no limit cut it off."""
-    reply = completion.reply
-    return reply.finish_reason == "stop" and not (reply.text or reply.tool_calls)
-
-
-def _may_be_server_fault(answer: Completion | Rejected) -> bool:
-    """Return whether an answer is an empty reply, or a refusal that the prompt's length does not explain."""
-    if isinstance(answer, Rejected):
-        return not is_too_long(answer)
-    return _is_blank(answer)
+        """Call the model, and store its answer under `key`."""
+        completion = await self.caller.call(request, self.payer, seed=int(key[:8], 16))
+        self.meter.record(self.payer, Cost(), key, completion)
+        if replies.is_worth_sharing(completion):
+            self.cache.add(self.payer, Cost(), self._shared_key(key), completion)
+        return completion

@@ -49,6 +49,10 @@ class Meter:
             return f"budget.tokens={self.max_tokens}"
         return None
 
+    def has_room_for(self, worst_case: Cost) -> bool:
+        """Return whether `admit` would let such a call start at once."""
+        return self.cap_passed_by(self._reserved + worst_case) is None
+
     @asynccontextmanager
     async def admit(self, worst_case: Cost) -> AsyncIterator[None]:
         """Reserve a call's worst-case cost while the block runs. Raise `BudgetSpent` if it cannot fit."""

@@ -12,7 +12,7 @@ from aiohttp import web
 
 from metaharness.errors import BudgetSpent, Outage, Rejected
 from metaharness.listening import BODY_BYTES, listening
-from metaharness.models import anthropic, openai, remote
+from metaharness.models import failures, remote, replies
 from metaharness.models.base import TransientError, Usage
 from metaharness.models.gateway import Gateway
 from metaharness.models.ledger import Cost
@@ -59,7 +59,7 @@ class Relay:
             try:
                 return await self._forward(request, path, await request.read())
             except Rejected as error:
-                await self._gateway.check_health()
+                await self._gateway.caller.check_health(self._payer)
                 return _error_response(400, str(error))
         except Exception as error:  # The run must hear of a spent budget, an outage or a full disk.
             if not self.fatal_error.done():
@@ -71,19 +71,33 @@ class Relay:
         """Send a call to the provider under the budget, stream the response to the agent, and record the cost."""
         gateway = self._gateway
         meter = gateway.meter
+        worst_case = gateway.caller.worst_case
         body, max_tokens = self._restrict(raw, path)
         headers = {name: request.headers[name] for name in _FORWARDED_HEADERS if name in request.headers}
-        async with meter.admit(gateway.worst_case(len(raw), max_tokens)):
+
+        async def send_once() -> aiohttp.ClientResponse:
+            try:
+                return await self._send(path, body, headers)
+            except TransientError as failure:
+                if failure.billed:
+                    meter.record(self._payer, worst_case.of(len(raw), max_tokens))
+                    cap = meter.cap_passed_by(worst_case.of(len(raw), max_tokens))
+                    if cap:  # What was reserved for the next try has gone on this one.
+                        raise BudgetSpent(cap) from failure
+                raise
+
+        async with worst_case.reserved(len(raw), max_tokens):
             # An estimate is recorded first and corrected later, so a call cut short by a crash stays counted.
             estimate = gateway.cost(Usage(prompt_tokens=len(raw) // BYTES_PER_TOKEN))
             meter.record(self._payer, estimate)
             try:
-                upstream = await gateway.retrier.run(lambda: self._send(path, body, headers))
-            except (Rejected, Outage):
+                upstream = await gateway.caller.retrier.run(send_once)
+            except (Rejected, Outage, BudgetSpent):
                 meter.record(self._payer, Cost() - estimate)
                 raise
             response = web.StreamResponse(headers={"content-type": upstream.content_type})
             received = bytearray()
+            is_cut_off = False
             try:
                 async with upstream:
                     with suppress(ConnectionError):
@@ -93,12 +107,18 @@ class Relay:
                         with suppress(ConnectionError):  # Read on if the agent has left, because the usage comes last.
                             await response.write(chunk)
             except (aiohttp.ClientError, TimeoutError):
+                is_cut_off = True
                 response.force_close()
             finally:
                 usage = _reported_usage(bytes(received), path)
                 if usage:
                     meter.record(self._payer, gateway.cost(usage) - estimate)
+                    worst_case.learn_from(usage, len(raw), max_tokens)
                     self.usages.append(usage)
+                elif is_cut_off:
+                    meter.record(self._payer, worst_case.of(len(raw), max_tokens) - estimate)
+                else:
+                    meter.record(self._payer, gateway.cost(_guessed_usage(raw, bytes(received), max_tokens)) - estimate)
             return response
 
     def _restrict(self, raw: bytes, path: str) -> tuple[dict[str, Any], int]:
@@ -127,21 +147,25 @@ class Relay:
         """Post a call once, with the real key. Return the response unread if it succeeded, and otherwise raise."""
         endpoint = self._endpoint
         try:
-            upstream = await self._client.post(endpoint.url + path, json=body, headers=headers | endpoint.headers)
+            url = remote.joined(endpoint.url, path)
+            upstream = await self._client.post(url, json=body, headers=headers | endpoint.headers)
             if upstream.status == 200:
                 return upstream
             text = await upstream.text(errors="replace")
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise TransientError(f"{endpoint.url}: {error}", "unavailable") from error
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise TransientError(f"{endpoint.url}: {error}") from error
+            raise TransientError(f"{endpoint.url}: {error}", "no answer", billed=True) from error
         [credential] = endpoint.headers.values()
-        raise remote.failure(upstream.status, upstream.headers, text, key=credential.removeprefix("Bearer "))
+        raise failures.from_http(upstream.status, upstream.headers, text, key=credential.removeprefix("Bearer "))
 
 
 @asynccontextmanager
 async def serve(gateway: Gateway, payer: str, address: str = "127.0.0.1") -> AsyncIterator[Relay]:
     """Run a relay on a free port while the block runs. Its calls are charged to `payer`."""
     timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=600)
-    async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as client:
+    connector = aiohttp.TCPConnector(ssl=remote.ssl_context(gateway.provider.endpoint().url))
+    async with aiohttp.ClientSession(connector=connector, timeout=timeout, trust_env=True) as client:
         relay = Relay(gateway, payer, client, address)
         app = web.Application(client_max_size=BODY_BYTES)
         app.router.add_route("*", "/{path:.*}", relay.handle)
@@ -158,17 +182,19 @@ def _uses_hosted_tools(body: dict[str, Any]) -> bool:
 
 
 def _requested_max_tokens(body: dict[str, Any]) -> int:
-    """Return the limit that a request sets on its reply, under the name of any of the APIs, or 0 if it sets none."""
-    for field in _LIMIT_FIELDS.values():
-        if body.get(field):
-            return int(body[field])
-    return 0
+    """Return the highest limit that a request sets on its reply, under any API's name for it, or 0 if it sets none."""
+    return max(int(body.get(field) or 0) for field in _LIMIT_FIELDS.values())
 
 
 def _error_response(status: int, message: str) -> web.Response:
     """Return an error that tells the agent's SDK not to retry."""
     error = {"type": "invalid_request_error", "message": message}
     return web.json_response({"type": "error", "error": error}, status=status, headers={"x-should-retry": "false"})
+
+
+def _guessed_usage(sent: bytes, received: bytes, max_tokens: int) -> Usage:
+    """Return the usage of a whole response that reports none. It errs high, since the JSON is counted as text."""
+    return Usage(len(sent) // BYTES_PER_TOKEN, min(max_tokens, len(received) // BYTES_PER_TOKEN))
 
 
 def _reported_usage(received: bytes, path: str) -> Usage | None:
@@ -185,7 +211,7 @@ def _reported_usage(received: bytes, path: str) -> Usage | None:
             counts |= {name: value for name, value in usage.items() if value is not None}
     if not counts:
         return None
-    read_usage = anthropic.read_usage if path == "/messages" else openai.read_usage
+    read_usage = replies.anthropic_usage if path == "/messages" else replies.openai_usage
     try:
         return read_usage(counts)
     except (LookupError, TypeError, ValueError):

@@ -1,29 +1,14 @@
-"""The settings, API keys and error handling that the HTTP providers share."""
+"""The settings, API keys and addresses that the HTTP providers share."""
 
 import os
-import re
-import time
-from collections.abc import Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
+import ssl
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, PositiveFloat
 
-from metaharness.errors import MissingKey, Outage, Rejected, UserError
-from metaharness.models.base import ModelSettings, TransientError
-
-# Vendors report these with status 400 or 429, though they are no fault of the request and waiting cannot mend them.
-_ACCOUNT_PROBLEM = re.compile(
-    r"""
-      credit[ ]balance
-    | usage[ ]limits?\b
-    | insufficient_quota
-    | API[ _]key[ _](not[ ]valid|invalid)
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
+from metaharness.errors import MissingKey, UserError
+from metaharness.models.base import ModelSettings
 
 
 def _check_address(url: str) -> str:
@@ -57,35 +42,15 @@ def read_key(variable: str, *, required: bool) -> str:
     return key or "none"  # The clients refuse an empty key, even for a server that wants none.
 
 
-def failure(status: int, headers: Mapping[str, str], body: str, key: str) -> Exception:
-    """Return the exception for an HTTP error response, with the API key removed from its message.
-
-    It is `Outage` if the account or the settings are at fault, `Rejected` if the request is, and otherwise
-    `TransientError`.
-    """
-    redacted = body.replace(key, "[key]") if len(key) > 4 else body
-    one_line = " ".join(redacted.split())
-    cause = f"HTTP {status}: {one_line[:500]}"
-    if status in (401, 402, 403, 404, 405) or (status < 500 and _ACCOUNT_PROBLEM.search(body)):
-        return Outage(f"The provider turned the call down ({cause}). Check the key, account, address and model name.")
-    if status in (400, 413, 422):
-        return Rejected(cause)
-    return TransientError(cause, _retry_after(headers), throttled=status in (429, 529))
+def joined(url: str, path: str, *, without_v1: bool = False) -> str:
+    """Return a server's address with a path added. A query, such as Azure's `?api-version=...`, stays at the end."""
+    root, question_mark, query = url.partition("?")
+    root = root.rstrip("/")
+    if without_v1:
+        root = root.removesuffix("/v1")
+    return f"{root}{path}{question_mark}{query}"
 
 
-def unreachable(url: str) -> UserError:
-    return UserError(f"No server answers at {url}: start it, or correct its base_url.")
-
-
-def bad_key(url: str, variable: str) -> UserError:
-    return UserError(f"{url} does not accept the key: set a valid one in {variable}.")
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    """Return the seconds to wait by the Retry-After header, which holds either a number or a date."""
-    value = headers.get("retry-after", "")
-    with suppress(ValueError):
-        return max(0.0, float(value))
-    with suppress(ValueError):
-        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
-    return None
+def ssl_context(url: str) -> ssl.SSLContext | bool:
+    """Return what aiohttp should verify a server with. Its own default ignores an SSL_CERT_FILE that is set late."""
+    return ssl.create_default_context() if url.startswith("https") else True

@@ -32,7 +32,7 @@ class Throttle:
             self._limit = min(self._max_calls, self._limit + 1 / self._limit)
         except TransientError as failure:
             # A call that began before the last halving says nothing about the present limit.
-            if failure.throttled and times_halved_at_start == self._times_halved:
+            if failure.kind == "throttled" and times_halved_at_start == self._times_halved:
                 self._limit = max(1.0, min(self._limit, self._in_flight) / 2)
                 self._times_halved += 1
             raise

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from metaharness.models import prices
 from metaharness.models.base import Provider, Request
@@ -14,6 +14,7 @@ BYTES_PER_TOKEN = 4  # For the bill of a call whose usage the provider does not 
 _DEFAULT_WINDOW = 32_768
 _TEMPLATE_TOKENS = 4  # What a chat template adds around each message.
 _IMAGE_TOKENS = 1600
+_MOST_IMAGE_TOKENS = 5000
 _ASCII_TOKEN = re.compile(
     r"""
       [A-Z]?[a-z]{1,7}        # A short word, or a piece of a long one.
@@ -55,16 +56,31 @@ def rough_count(text: str) -> int:
     return len(_ASCII_TOKEN.findall(text)) + math.ceil(0.75 * extra_bytes)
 
 
+def most_prompt_tokens(request: Request) -> int:
+    """Return a number of tokens that the messages and tools cannot exceed, since no token is shorter than a byte."""
+    images = sum(part["type"] != "text" for part in _parts_of(request))
+    return request.prompt_bytes() + images * _MOST_IMAGE_TOKENS
+
+
+def least_prompt_count(request: Request) -> int:
+    """Return a number of tokens that the messages are almost sure to exceed, with any tokenizer."""
+    text = " ".join(part.get("text") or "" for part in _parts_of(request))
+    return max(len(text.split()) * 9 // 10, len(text.encode(errors="replace")) // 12)
+
+
+def _parts_of(request: Request) -> list[dict[str, Any]]:
+    parts = []
+    for message in request.messages:
+        content = message.get("content") or ""
+        parts += content if isinstance(content, list) else [{"type": "text", "text": content}]
+    return parts
+
+
 def rough_prompt_count(request: Request) -> int:
     """Estimate the tokens of a request's messages and tools without a tokenizer."""
     total = rough_count(json.dumps(request.tools)) if request.tools else 0
     for message in request.messages:
-        content = message.get("content") or ""
-        parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
         total += _TEMPLATE_TOKENS + rough_count(str(message.get("tool_calls") or ""))
-        for part in parts:
-            if part["type"] == "text":
-                total += rough_count(part.get("text") or "")
-            else:
-                total += _IMAGE_TOKENS
+    for part in _parts_of(request):
+        total += rough_count(part.get("text") or "") if part["type"] == "text" else _IMAGE_TOKENS
     return total

@@ -9,7 +9,7 @@ from pydantic import PositiveFloat, PositiveInt, validate_call
 
 from metaharness.errors import Rejected
 from metaharness.models.base import Provider
-from metaharness.models.gateway import is_too_long
+from metaharness.models.failures import is_too_long
 from metaharness.proposers import tools
 from metaharness.proposers.base import Proposer, supervised
 from metaharness.proposers.workspace import Workspace

@@ -65,6 +65,9 @@ def render_skill(evaluator: Evaluator, plan: SearchPlan, iteration: int, *, in_s
 def render_contract(evaluator: Evaluator) -> str:
     """Return the part of the skill that says what a harness is, what the task is, and what is forbidden."""
     model = evaluator.gateway.provider.settings
+    temperature = f"{model.temperature:g}"
+    if not getattr(evaluator.gateway.provider, "takes_temperature", True):
+        temperature = "the provider's own, which no call can change,"
     embed = "nothing, in this run"
     if evaluator.embeddings.installed:
         embed = (
@@ -74,7 +77,7 @@ def render_contract(evaluator: Evaluator) -> str:
     values = {
         **{name: f"{limit:g}" for name, limit in asdict(evaluator.limits).items()},
         "model": model.name,
-        "temperature": f"{model.temperature:g}",
+        "temperature": temperature,
         "max_tokens": model.max_tokens,
         "window": f"{evaluator.gateway.window:,}",
         "embed": embed,
