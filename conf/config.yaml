@@ -22,6 +22,7 @@ view: full # Or summaries, or scores: how much experience the proposer gets.
 racing: true # Whether a candidate that is clearly behind stops early.
 then_tune: 0 # Iterations of `tune` after each of the proposer's.
 optimiser: meta-harness # Or a rival: best_of_n, puct, gepa or openevolve.
+reader_version: 2 # How files and replies are read. A run keeps the version that it began with.
 experience:
   runs: [] # Earlier runs to file as experience.
   notes: [] # Files and folders of your own.
@@ -50,6 +51,8 @@ smoke:
   running: false # `smoke` sets this in the run that it makes.
 test:
   votes: 15 # The most samples that the best seed gets, to match the winner's compute. 0 for none.
+  winner_only: false # Whether to test only the winner and the baseline, with no other harness and no vote.
+  fresh: false # Whether to measure everything again, using no stored reply.
   models: [] # More models to test on: names of files in conf/model, or settings for model=openai.
   trials: null # Samples of each example, if not task.trials.
   also: [] # More harnesses to test: references by name, and paths of .py files.

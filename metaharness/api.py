@@ -3,14 +3,14 @@
 import atexit
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, closing, nullcontext
+from contextlib import AbstractAsyncContextManager, closing, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from metaharness.concurrency import run_concurrently
 from metaharness.config.environment import read_dotenv
 from metaharness.config.loading import run_config, search_config
 from metaharness.config.overrides import Overrides
@@ -18,7 +18,7 @@ from metaharness.config.user_files import with_files_read
 from metaharness.export.serving import ExportServer, serve_export
 from metaharness.export.stored import export_config
 from metaharness.operations import exporting, heldout, searching
-from metaharness.operations.background import BackgroundLoop
+from metaharness.operations.background import BackgroundLoop, BackgroundServer
 from metaharness.report import page
 from metaharness.report.progress import Progress
 from metaharness.report.verdict import sentences
@@ -142,17 +142,18 @@ vars(test)["__test__"] = False  # Otherwise pytest would collect it from any tes
 
 
 class Loaded:
-    """An exported harness that has learned, in its sandbox. Threads may share it. Close it, or use `with`."""
+    """An exported harness that has learned, in its sandbox. Close it, or use `with`.
 
-    def __init__(self, opening: AbstractAsyncContextManager[ExportServer]) -> None:
-        self._loop = BackgroundLoop()
-        self._resources = AsyncExitStack()
+    Threads may share it. In a forked process, as under gunicorn, it starts a sandbox of its own when it is first used.
+    """
+
+    def __init__(self, serve: Callable[..., AbstractAsyncContextManager[ExportServer]]) -> None:
+        self._serve = serve
+        self._closed = False
+        # By the id of their process. Those that a fork inherits are its parent's, and it must leave them alone.
+        self._servers = {os.getpid(): BackgroundServer(serve())}
+        self._starting: dict[int, threading.Lock] = {}
         atexit.register(self.close)
-        try:
-            self._server = self._loop.run(self._resources.enter_async_context(opening))
-        except BaseException:
-            self.close()
-            raise
 
     def solve(self, input: str) -> str:
         """Return the harness's answer, or raise `HarnessError` if it fails on this input."""
@@ -163,13 +164,23 @@ class Loaded:
         texts = list(inputs)
         if isinstance(inputs, str) or not all(isinstance(text, str) for text in texts):
             raise TypeError("solve takes a string, and solve_many a list of strings")
-        return self._loop.run(run_concurrently(self._server.solve(text) for text in texts))
+        return self._server_of_this_process().solve_many(texts)
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        if not self._loop.closed:
-            with closing(self._loop):
-                self._loop.run(self._resources.aclose())
+        self._closed = True
+        server = self._servers.get(os.getpid())
+        if server:
+            server.close()
+
+    def _server_of_this_process(self) -> BackgroundServer:
+        if self._closed:
+            raise ValueError("it has been closed")
+        with self._starting.setdefault(os.getpid(), threading.Lock()):
+            if os.getpid() not in self._servers:
+                # SQLite cannot open a file again in a fork of a process that has it open, so the cache is not shared.
+                self._servers[os.getpid()] = BackgroundServer(self._serve(shares_cache=False))
+        return self._servers[os.getpid()]
 
     def __enter__(self) -> Self:
         return self
@@ -186,9 +197,9 @@ def load(
     settings: Settings | None = None,
 ) -> Loaded:
     """Start an exported harness. `settings` may name another model. There is no cap on spend unless they set one."""
-    path = Path(folder).expanduser()
+    path = Path(folder).expanduser().absolute()
     config = export_config(path, _overrides({"budget.usd": None, **(settings or {})}))
-    return Loaded(serve_export(path, config, dataset, tools_by_name(tools), SilentReporter()))
+    return Loaded(partial(serve_export, path, config, dataset, tools_by_name(tools), SilentReporter()))
 
 
 def _overrides(settings: Settings) -> Overrides:

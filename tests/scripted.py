@@ -31,6 +31,24 @@ class Http:
     headers: dict = field(default_factory=dict)
 
 
+class CutOff:
+    """A response that begins with status 200, and whose connection is then lost."""
+
+
+async def _cut_off(request):
+    response = web.StreamResponse(headers={"content-length": "1000"})
+    await response.prepare(request)
+    await response.write(b'{"choices": [')
+    request.transport.close()
+    return response
+
+
+def chat_response(choice, **fields):
+    """Return a response of the Chat Completions API that has exactly this choice."""
+    usage = {"prompt_tokens": 5, "completion_tokens": 5}
+    return Http(200, json.dumps({"choices": [choice], "usage": usage, **fields}))
+
+
 def text_of(body):
     """Return the text of all the messages in a request."""
 
@@ -77,7 +95,7 @@ class Server:
     `script` takes the body of a request and returns a string, a `Say` or an `Http`. A test may replace it at any time.
     """
 
-    def __init__(self, script=colour_model, host="127.0.0.1"):
+    def __init__(self, script=colour_model, host="127.0.0.1", ssl_context=None):
         self.script = script
         self.delay = 0  # The seconds that each reply takes.
         self.owner = "scripted"  # Set this to "vllm" to be taken for a vLLM server.
@@ -85,14 +103,16 @@ class Server:
         self.count = lambda text: len(text.split())  # Counts the tokens of a prompt.
         self.requests = []
         self.headers = []
+        self.queries = []
         self.embedded = []  # The texts that were sent to be embedded.
         self.in_flight = 0
         self.most_in_flight = 0
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
-        self.port = asyncio.run_coroutine_threadsafe(self._start(host), self._loop).result()
-        self.url = f"http://{host}:{self.port}"
+        self.port = asyncio.run_coroutine_threadsafe(self._start(host, ssl_context), self._loop).result()
+        scheme = "https" if ssl_context else "http"
+        self.url = f"{scheme}://{host}:{self.port}"
 
     def close(self):
         asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
@@ -100,12 +120,12 @@ class Server:
         self._thread.join()
         self._loop.close()
 
-    async def _start(self, host):
+    async def _start(self, host, ssl_context):
         app = web.Application(client_max_size=1 << 28)
         self.add_routes(app)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
         await self._runner.setup()
-        await web.TCPSite(self._runner, host, 0, backlog=1024).start()
+        await web.TCPSite(self._runner, host, 0, backlog=1024, ssl_context=ssl_context).start()
         return self._runner.addresses[0][1]
 
     def add_routes(self, app):
@@ -140,6 +160,7 @@ class Server:
                 body["messages"] = [_as_message(item) for item in body["input"]]
             self.requests.append(body)
             self.headers.append(request.headers)
+            self.queries.append(request.query_string)
             self.in_flight += 1
             self.most_in_flight = max(self.most_in_flight, self.in_flight)
             try:
@@ -147,6 +168,8 @@ class Server:
                 await asyncio.sleep(self.delay)
             finally:
                 self.in_flight -= 1
+            if isinstance(answer, CutOff):
+                return await _cut_off(request)
             if isinstance(answer, Http):
                 return web.Response(
                     status=answer.status, text=answer.body, headers=answer.headers, content_type="application/json"

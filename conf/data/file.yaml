@@ -19,3 +19,4 @@ sets:
     seed: ${seed}
     sheet: ${data.sheet}
     subset: ${data.subset}
+    reader_version: ${reader_version}

@@ -101,6 +101,7 @@ _COMMANDS = [
         main_settings={
             "winner.max_context=TOKENS": "Choose the best harness that stays within this, for each example.",
             "winner.max_usd=DOLLARS": "Choose the best harness that costs no more than this, for each example.",
+            "test.winner_only=true": "Test only the winner and the baseline, which costs the least.",
             "test.also=[NAME,FILE.py]": "More harnesses to test.",
             "test.models=[NAME]": "More models to test on.",
             "test.trials=N": "The attempts at each example.",
@@ -162,6 +163,15 @@ _COMMANDS = [
         function="history.failures",
         summary="List the examples that a candidate missed.",
         example="failures 7",
+        arguments=("CANDIDATE",),
+        takes_run=True,
+    ),
+    Command(
+        name="drop",
+        function="history.drop",
+        summary="Set a candidate aside, so that the run goes on without it.",
+        details="It is no longer evaluated, and cannot win. Its code and its traces stay.",
+        example="drop 7",
         arguments=("CANDIDATE",),
         takes_run=True,
     ),

@@ -1,9 +1,11 @@
-"""The commands that read a run. They also work in a proposer's sandbox, on its copy of the experience."""
+"""The commands that read a run, and `drop`. The former also work in a proposer's sandbox."""
 
 from functools import partial
 
 from metaharness.cli.invocation import Invocation, Output
+from metaharness.operations import dropping
 from metaharness.report import history
+from metaharness.report.terminal import print_lines
 from metaharness.runs import records
 from metaharness.runs.experience import Experience
 from metaharness.runs.folder import find_experience, find_run
@@ -47,6 +49,12 @@ def failures(invocation: Invocation) -> Output:
 def reads(invocation: Invocation) -> Output:
     rows = by_iteration(History(find_run(invocation.overrides.get("run"))))
     return Output(rows, partial(history.print_reads, rows))
+
+
+def drop(invocation: Invocation) -> Output:
+    candidate = dropping.drop(invocation.arguments[0], find_run(invocation.overrides.get("run")))
+    text = f"{candidate.label} is {candidate.status}, and the run goes on without it."
+    return Output(candidate.to_json(), partial(print_lines, text))
 
 
 def _experience(invocation: Invocation) -> Experience:

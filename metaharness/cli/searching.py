@@ -10,6 +10,7 @@ from metaharness.cli.running import with_progress
 from metaharness.operations import evaluating, heldout, searching
 from metaharness.report import printouts
 from metaharness.report.terminal import print_lines
+from metaharness.runs.experience import commonest_error
 
 
 def search(invocation: Invocation) -> Output:
@@ -46,7 +47,8 @@ def tell(invocation: Invocation) -> Output:
 def evaluate(invocation: Invocation) -> Output:
     [harness] = invocation.arguments
     candidate, folder = with_progress(partial(evaluating.evaluate_harness, harness, invocation.config))
-    return Output(candidate.to_json() | {"folder": str(folder)}, partial(printouts.print_evaluation, candidate, folder))
+    as_json = candidate.to_json() | {"folder": str(folder), "commonest_error": commonest_error(folder)}
+    return Output(as_json, partial(printouts.print_evaluation, candidate, folder))
 
 
 def test(invocation: Invocation) -> Output:

@@ -22,7 +22,7 @@ class RunData:
 
 
 def load_data(settings: Settings, task: Task) -> RunData:
-    whole = read_datasets(settings, task)
+    whole = [replace(dataset, reader_version=settings.reader_version) for dataset in read_datasets(settings, task)]
     prepared = [task.prepare(dataset) for dataset in whole]
     for dataset in prepared:
         if not dataset.items("search"):

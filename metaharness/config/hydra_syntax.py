@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from metaharness.config.overrides import GROUPS, Override, Overrides
+from metaharness.config.overrides import GROUPS, Override, Overrides, has_free_key, is_text_setting
 from metaharness.errors import UserError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -14,13 +14,6 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 
 DEFAULT_TASK = "classification"
 
-# Settings with these last names are always text, so that a file named 1.10 does not become the number 1.1.
-_TEXT_SETTINGS = {
-    *("run", "path", "name", "command", "encoding", "sheet", "subset"),
-    *("input", "target", "problem", "solution", "instruction", "rubric"),
-}
-# Under these settings the user chooses the keys, so a new key needs no `+`.
-_HAS_FREE_KEYS = re.compile(r"(^|\.)(extra|ceilings|exclude|sample|\w+_options)\.")
 _NEEDS_NO_QUOTES = re.compile(
     r"""
     null | true | false
@@ -59,7 +52,7 @@ def _translate(override: Override, task: str) -> str:
         return str(override)
     if override.key in GROUPS:
         return _translate_choice(override, task)
-    prefix = "++" if _HAS_FREE_KEYS.search(override.key) else override.prefix
+    prefix = "++" if has_free_key(override.key) else override.prefix
     return f"{prefix}{override.key}={_translate_value(override)}"
 
 
@@ -77,19 +70,17 @@ def _translate_choice(override: Override, task: str) -> str:
 
 
 def _translate_value(override: Override) -> str:
-    last_name = override.key.split(".")[-1]
-    is_text = last_name in _TEXT_SETTINGS and not override.key.endswith("price.input")
-    if is_text and override.value != "null":
-        return _quoted(override.text)
-    is_plain_list = override.value.startswith("[") and "{" not in override.value
+    if is_text_setting(override.key) and not has_free_key(override.key) and override.value != "null":
+        return quoted(override.text)
+    is_plain_list = override.value.startswith("[") and "{" not in override.value and not has_free_key(override.key)
     if is_plain_list or override.key == "seeds":
-        return "[" + ",".join(_quoted(item) for item in override.items) + "]"
+        return "[" + ",".join(quoted(item) for item in override.items) + "]"
     if _NEEDS_NO_QUOTES.fullmatch(override.value):
         return override.value
-    return _quoted(override.value)
+    return quoted(override.value)
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     """Quote text so that Hydra takes it literally."""
     return QuotedString(escape_interpolations(text), Quote.single).with_quotes()
 

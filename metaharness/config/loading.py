@@ -12,6 +12,7 @@ from metaharness.config.paths import with_absolute_paths
 from metaharness.config.resume import merge_values
 from metaharness.config.settings import Settings, errors_named_by_setting
 from metaharness.runs import folder
+from metaharness.runs.moved import relocated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,7 @@ def new_config(given: Overrides) -> Config:
 def run_config(given: Overrides) -> Config:
     """Return the settings of the run that `run=` names, or else of the latest, with the other overrides on top."""
     path = folder.find_run(given.get("run"))
-    return replace(stored_config(folder.read_header(path), given), run_path=path)
+    return replace(stored_config(relocated(folder.read_header(path), path), given), run_path=path)
 
 
 def stored_config(header: Mapping[str, Any], given: Overrides) -> Config:
@@ -47,7 +48,7 @@ def stored_config(header: Mapping[str, Any], given: Overrides) -> Config:
     earlier = _as_stored(Overrides.parse(header["overrides"]))
     overrides = _as_stored(earlier.updated_by(given))
     values = merge_values(
-        stored=kinds.from_stored(header["config"]),
+        stored={"reader_version": 1, **kinds.from_stored(header["config"])},
         before=compose(earlier),
         after=compose(overrides),
         given_keys=set(given.keys) - GROUPS.keys(),
@@ -64,6 +65,16 @@ def search_config(given: Overrides) -> Config:
     if folder.is_run(path):
         return run_config(given)
     return replace(new_config(given), run_path=path)
+
+
+def in_existing_folder(config: Config, path: Path) -> Config:
+    """Return new settings for the run at `path`, which they name by default. It keeps its own `reader_version`."""
+    if folder.is_run(path):
+        version = folder.read_header(path)["config"].get("reader_version", 1)
+        if version != config.settings.reader_version:
+            overrides = config.overrides.updated_by(Overrides.from_values({"reader_version": version}))
+            config = replace(new_config(overrides), given=config.given)
+    return replace(config, run_path=path)
 
 
 def _as_stored(overrides: Overrides) -> Overrides:

@@ -25,6 +25,14 @@ GROUPS = {
     "task.judge": "model",
 }
 
+# Settings with these last names are always text, so that a file named 1.10 does not become the number 1.1.
+_TEXT_SETTINGS = {
+    *("run", "path", "name", "command", "encoding", "sheet", "subset", "api_key_env"),
+    *("input", "target", "problem", "solution", "instruction", "rubric"),
+}
+# Under these settings the user chooses the keys, so a new key needs no `+`, and nothing says what type it has.
+_HAS_FREE_KEYS = re.compile(r"(^|\.)(extra|ceilings|exclude|sample|\w+_options)\.")
+
 _ASSIGNMENT = re.compile(r"(?P<prefix>\+{0,2})(?P<key>[\w.@/-]+)=(?P<value>.*)", re.DOTALL)
 _DELETION = re.compile(r"~(?P<key>[\w.-]+)")
 _LIST_ITEM = re.compile(
@@ -88,7 +96,7 @@ class Overrides:
     @classmethod
     def from_values(cls, values: Mapping[str, object]) -> Self:
         """Make overrides from Python values. `{"budget": {"usd": 5}}` and `{"budget.usd": 5}` give the same."""
-        return cls.parse(f"{key}={_as_typed(value)}" for key, value in _flattened(values))
+        return cls.parse(f"{key}={_as_typed_for(key, value)}" for key, value in _flattened(values))
 
     def __iter__(self) -> Iterator[Override]:
         return iter(self._in_order)
@@ -144,6 +152,15 @@ def is_inside(key: str, *groups: str) -> bool:
     return any(key.startswith(f"{group}.") for group in groups)
 
 
+def is_text_setting(key: str) -> bool:
+    _, _, last_name = key.rpartition(".")
+    return last_name in _TEXT_SETTINGS and not key.endswith("price.input")
+
+
+def has_free_key(key: str) -> bool:
+    return _HAS_FREE_KEYS.search(key) is not None
+
+
 def unquoted(text: str) -> str:
     has_quotes = re.fullmatch(r"'[^']*'|\"[^\"]*\"", text)
     return text[1:-1] if has_quotes else text
@@ -155,6 +172,30 @@ def _flattened(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple
             yield from _flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def _as_typed_for(key: str, value: object) -> str:
+    """Return a Python value as it has to be typed after `key=`, if a string is to stay that very string."""
+    if isinstance(value, str) and is_text_setting(key) and not has_free_key(key):
+        would_change = value == "null" or unquoted(value) != value
+        if would_change:
+            return f'"{value}"' if value.startswith("'") else f"'{value}'"
+        return value
+    if has_free_key(key) and not key.startswith(("data.sample.", "smoke.sample.")):
+        return _as_hydra_literal(value)
+    return _as_typed(value)
+
+
+def _as_hydra_literal(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}:{_as_hydra_literal(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(_as_hydra_literal(item) for item in value) + "]"
+    if isinstance(value, str | os.PathLike):
+        from metaharness.config.hydra_syntax import quoted
+
+        return quoted(str(os.fspath(value)))
+    return json.dumps(value)
 
 
 def _as_typed(value: object, *, inside_list: bool = False) -> str:

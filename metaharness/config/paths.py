@@ -9,14 +9,15 @@ from metaharness.config.overrides import Override, unquoted
 from metaharness.data import hub
 from metaharness.data.tables import SUFFIXES
 
-_LISTS_OF_PATHS = ("experience.runs", "experience.notes")
+_LISTS_OF_PATHS = ("experience.runs", "experience.notes", "test.also", "proposer.readable")
 _HUB_ID = re.compile(r"(?P<owner>\w[\w.-]*)/[\w.-]+(@[\w./-]+)?")  # OWNER/NAME, or OWNER/NAME@REVISION.
 
 
 def with_absolute_paths(override: Override) -> Override:
     if override.key == "data.path" and _is_on_the_hub(override.value):
         return replace(override, value=hub.PREFIX + override.value.removeprefix(hub.PREFIX))
-    if override.key.endswith(".path") and override.value not in ("", "null"):
+    is_for_the_provider = ".extra." in override.key
+    if override.key.endswith(".path") and not is_for_the_provider and override.value not in ("", "null"):
         return replace(override, value=_absolute(override.text))
     if override.key in _LISTS_OF_PATHS:
         # An item that is no path here stays as it is. It may be the name of a run under runs/.

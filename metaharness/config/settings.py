@@ -58,6 +58,7 @@ class Settings(Strict):
     run: Text | None
     seed: int
     seeds: list[Text]
+    reader_version: Literal[1, 2]
     budget: Budget
     task: TaskSettings
     data: DataSettings

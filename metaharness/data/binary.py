@@ -2,9 +2,10 @@
 
 import datetime
 import io
+import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,41 @@ from metaharness.errors import UserError
 _SIMPLE_NUMBER_FORMAT = re.compile(r"(?P<whole>0+)(?:\.(?P<decimals>0+))?(?P<percent>%?)")
 
 
-def parquet_records(path: Path) -> Iterator[dict[str, Any]]:
-    """Yield each row of a Parquet file, by column name."""
+def parquet_records(path: Path, *, with_label_names: bool) -> Iterator[dict[str, Any]]:
+    """Yield each row of a Parquet file, by column name. Labels that are stored as numbers can be given their names."""
     from pyarrow import parquet
 
     with path.open("rb") as file, _explain_read_errors(path, "Parquet"):
-        for batch in parquet.ParquetFile(file).iter_batches(1024):
+        table = parquet.ParquetFile(file)
+        label_names = _label_names(table.schema_arrow.metadata or {}) if with_label_names else {}
+        for batch in table.iter_batches(1024):
             columns = [_column_values(column) for column in batch.columns]
             for row in zip(*columns, strict=True):
-                yield {name: scalar(value) for name, value in zip(batch.column_names, row, strict=True)}
+                record = zip(batch.column_names, row, strict=True)
+                yield {name: scalar(named_label(value, label_names.get(name))) for name, value in record}
+
+
+def named_label(value: Any, names: Sequence[str] | None) -> Any:
+    """Return the name of a label, or of each in a list. The hub writes -1 for an example that has none."""
+    if names and isinstance(value, list):
+        return [named_label(element, names) for element in value]
+    if names and type(value) is int:
+        return names[value] if value >= 0 else None
+    return value
+
+
+def _label_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
+    """Return the names of the labels of each column, from the metadata that Hugging Face's `datasets` writes."""
+    features = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features", {})
+    names = {}
+    for column, feature in features.items():
+        if isinstance(feature, list) and feature:
+            feature = feature[0]
+        if isinstance(feature, dict):
+            feature = feature.get("feature", feature)  # A list of labels.
+        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
+            names[column] = feature["names"]
+    return names
 
 
 def _column_values(column: Any) -> Any:

@@ -10,6 +10,10 @@ from metaharness.storage import digest
 
 SPLITS = ("train", "search", "select", "test")
 
+# How files and replies are read. A run keeps the version that it began with, so that its data and its harnesses'
+# behaviour never change under it. Version 1 is the first release's.
+READER_VERSION = 2
+
 _RELEASED_FIELDS = ("id", "input", "target", "reference", "judged")
 
 
@@ -22,11 +26,16 @@ class Item:
     target: str
     reference: str = ""  # A worked solution or guidelines, for a judge.
     judged: bool = False  # Whether a judge must grade it, because no rule can.
+    also_accepted: tuple[str, ...] = ()  # Other answers that are as right as the target.
 
     def __post_init__(self) -> None:
         for name in ("id", "input", "target"):
             if not isinstance(getattr(self, name), str):
                 raise UserError(f"The {name} of an example is {getattr(self, name)!r}: give it as a string.")
+
+    @property
+    def accepted_answers(self) -> tuple[str, ...]:
+        return (self.target, *self.also_accepted)
 
     def key_fields(self) -> list[Any]:
         """Return the values that identify this example in a data set's fingerprint.
@@ -58,6 +67,7 @@ class Dataset:
     ungraded: Mapping[str, int] = field(default_factory=dict)  # How many examples were left out, by split.
     folders: Mapping[str, Path] = field(default_factory=dict)  # The folder of each example that has one, by id.
     held_out: bool = True  # False if the test split is the search split.
+    reader_version: int = READER_VERSION
 
     def items(self, split: str) -> Sequence[Item]:
         return self.splits.get(split, ())

@@ -1,14 +1,16 @@
 """Reads a user's table as they saved it: as CSV, TSV, JSON, Parquet or Excel. Every cell stays text."""
 
 import csv
+import io
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from metaharness.data import binary
+from metaharness.data import binary, json_tables, shifted_rows
 from metaharness.data.tables import (
     EXTRA_COLUMN_PREFIX,
     SUFFIXES,
@@ -35,6 +37,8 @@ class _RawRow(NamedTuple):
 
     line: int
     cells: list[str]
+    as_written: Sequence[str] = ()  # The same cells, with their spaces.
+    last_line: int = 0
 
 
 def read_table(path: Path, wanted: Columns, encoding: str = "utf-8", sheet: str | None = None) -> Table:
@@ -47,9 +51,10 @@ def read_table(path: Path, wanted: Columns, encoding: str = "utf-8", sheet: str 
         case ".csv" | ".tsv":
             table = _read_delimited(path, read_lines, wanted)
         case ".json" | ".jsonl" | ".ndjson":
-            table = from_records(path, _json_records(path, read_lines), wanted)
+            table = from_records(path, _json_records(path, read_lines, wanted), wanted)
         case ".parquet":
-            table = from_records(path, enumerate(binary.parquet_records(path), 1), wanted)
+            records = binary.parquet_records(path, with_label_names=wanted.reader_version > 1)
+            table = from_records(path, enumerate(records, 1), wanted)
         case ".xlsx":
             table = _read_workbook(path, sheet, wanted)
         case _:
@@ -76,15 +81,31 @@ def _decoded_lines(path: Path, encoding: str, setting: str) -> Iterator[str]:
         raise UserError(f"{setting}={encoding} is not an encoding: try utf-8, cp1252 or utf-16.") from error
 
 
-def _json_records(path: Path, read_lines: ReadLines) -> Iterator[tuple[int, Any]]:
-    """Yield each value of a JSON Lines file with its line number, or each value of one JSON list with its position."""
+def _json_records(path: Path, read_lines: ReadLines, wanted: Columns) -> Iterator[tuple[int, Any]]:
+    """Yield each value of a JSON Lines file with its line number, or each row of one JSON value with its position."""
     first_line = next((line for line in read_lines() if line.strip()), "")
     if first_line.lstrip().startswith("["):
         yield from enumerate(_parse_json(path, "".join(read_lines()), first_line=1), 1)
         return
+    document = _single_object_in(path, read_lines) if wanted.reader_version > 1 else None
+    if document is not None:
+        yield from enumerate(json_tables.records_in(document, path, wanted), 1)
+        return
     for number, line in enumerate(read_lines(), 1):
         if line.strip():
             yield number, _parse_json(path, line, first_line=number)
+
+
+def _single_object_in(path: Path, read_lines: ReadLines) -> dict[str, Any] | None:
+    """Return the one JSON object that a file holds, or None if it holds anything else."""
+    first_lines = list(islice((line for line in read_lines() if line.strip()), 2))
+    if len(first_lines) == 2 and first_lines[1].startswith("{"):
+        return None  # It is JSON Lines, and need not be read whole.
+    with suppress(UserError):
+        document = _parse_json(path, "".join(read_lines()), first_line=1)
+        if isinstance(document, dict):
+            return document
+    return None
 
 
 def _parse_json(path: Path, text: str, first_line: int) -> Any:
@@ -100,8 +121,11 @@ def _read_delimited(path: Path, read_lines: ReadLines, wanted: Columns) -> Table
     csv.field_size_limit(2**31 - 1)
     candidates = []
     for delimiter in _DELIMITERS:
-        for row in islice(_split_rows(path, read_lines(), delimiter, strict=False), _ROWS_SCANNED_FOR_HEADER):
-            candidates.append((delimiter, row))
+        filled_rows = (row for row in _split_rows(path, read_lines(), delimiter, strict=False) if any(row.cells))
+        first_rows = list(islice(filled_rows, _ROWS_SCANNED_FOR_HEADER))
+        for index, row in enumerate(first_rows):
+            if wanted.reader_version == 1 or _could_be_header(row, first_rows[index + 1 :], is_first=index == 0):
+                candidates.append((delimiter, row))
     if not candidates:
         return Table({}, iter(()))
     delimiter, header = max(candidates, key=lambda candidate: _header_score(candidate[1], wanted))
@@ -109,39 +133,74 @@ def _read_delimited(path: Path, read_lines: ReadLines, wanted: Columns) -> Table
     positions = _column_positions(header.cells, columns, wanted)
     width = len(header.cells)
 
-    body = (line for line in islice(read_lines(), header.line, None) if line.strip())
-    each_line_is_a_row = delimiter == "\t" and all(line.count("\t") == width - 1 for line in body)
-
     def rows() -> Iterator[Row]:
-        lines = map(_escape_stray_quotes, read_lines()) if each_line_is_a_row else read_lines()
-        unsplit_lines = list(read_lines()) if width == 1 else []
-        for line, cells in _split_rows(path, lines, delimiter, strict=True):
-            if line <= header.line or cells == header.cells:
+        lines = list(read_lines())
+        body = (line for line in lines[header.line :] if line.strip())
+        each_line_is_a_row = delimiter == "\t" and all(line.count("\t") == width - 1 for line in body)
+        quoted_lines = [_escape_stray_quotes(line) for line in lines] if each_line_is_a_row else lines
+        parsed = []
+        for row in _without_trailing_blanks(_split_rows(path, iter(quoted_lines), delimiter, strict=True)):
+            is_filler = not any(row.cells) or row.cells == header.cells
+            if row.line <= header.line or (is_filler and not wanted.others):
                 continue
-            if width == 1 and len(cells) > 1:  # With one column, a delimiter can only be part of the text.
-                cells = [cell_text(unsplit_lines[line - 1])]
-            if any(cells[width:]):
+            text = "".join(lines[row.line - 1 : row.last_line])
+            if wanted.others:
+                row = row._replace(as_written=_cells_as_written(text, delimiter, row))
+            if width == 1 and len(row.cells) > 1:  # With one column, a delimiter can only be part of the text.
+                row = row._replace(cells=[cell_text(text)], as_written=[text.removesuffix("\n")])
+            if any(row.cells[width:]):
                 raise UserError(
-                    f"{path}, line {line} has more cells than the header: quote text that holds {delimiter!r}."
+                    f"{path}, line {row.line} has more cells than the header: quote text that holds {delimiter!r}."
                 )
-            if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
-                raise UserError(f'{path}, line {line}: a " seems to join several rows. Remove it, or use JSON Lines.')
-            yield line, _pick_cells(cells, positions)
+            if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in row.cells):
+                raise UserError(
+                    f'{path}, line {row.line}: a " seems to join several rows. Remove it, or use JSON Lines.'
+                )
+            if not is_filler:
+                parsed.append(shifted_rows.ParsedRow(row.line, row.cells, text))
+            yield row.line, _pick_cells(row, positions)
+        if wanted.reader_version > 1:
+            shifted_rows.check_rows(path, parsed, delimiter, width, positions.get("target"))
 
     return Table(columns, rows())
 
 
+def _could_be_header(row: _RawRow, later_rows: Sequence[_RawRow], *, is_first: bool) -> bool:
+    """Return False for a later row that has far more cells than those below it. It is a text with commas in it."""
+    as_wide = sum(len(later.cells) > 1 for later in later_rows)
+    return is_first or len(row.cells) == 1 or (bool(later_rows) and 2 * as_wide > len(later_rows))
+
+
 def _split_rows(path: Path, lines: Iterator[str], delimiter: str, *, strict: bool) -> Iterator[_RawRow]:
-    """Yield each row that is not blank, with the line on which it starts."""
+    """Yield each row, with the lines on which it starts and ends."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield _RawRow(line, [cell_text(cell) for cell in cells])
+            yield _RawRow(line, [cell_text(cell) for cell in cells], cells, reader.line_num)
             line = reader.line_num + 1
     except csv.Error as error:
         raise UserError(f'{path}, line {line}: {error}. Close the quoted cell, and double each " inside it.') from error
+
+
+def _cells_as_written(text: str, delimiter: str, row: _RawRow) -> Sequence[str]:
+    """Return a row's cells with the spaces at their start, unless a quote after such a space is then misread."""
+    with suppress(csv.Error):
+        cells = next(csv.reader(io.StringIO(text), delimiter=delimiter), [])
+        if [cell_text(cell) for cell in cells] == row.cells:
+            return cells
+    return row.as_written
+
+
+def _without_trailing_blanks(rows: Iterator[_RawRow]) -> Iterator[_RawRow]:
+    blank_rows: list[_RawRow] = []
+    for row in rows:
+        if any(row.cells):
+            yield from blank_rows
+            blank_rows = []
+            yield row
+        else:
+            blank_rows.append(row)
 
 
 def _escape_stray_quotes(line: str) -> str:
@@ -160,31 +219,31 @@ def _escape_stray_quotes(line: str) -> str:
 @dataclass(frozen=True)
 class _Worksheet:
     header: _RawRow
-    rows: Iterator[_RawRow]  # Every row that is not blank, the header and any above it included.
+    rows: Iterator[_RawRow]  # Every row, the header and any above it included.
 
 
 def _read_workbook(path: Path, sheet_name: str | None, wanted: Columns) -> Table:
     """Read one sheet of an Excel file."""
     sheets = {}
     for name, all_rows in binary.sheets(path).items():
-        rows = _filled_rows(all_rows)
-        first_rows = list(islice(rows, _ROWS_SCANNED_FOR_HEADER))
+        rows, rows_to_scan = tee(_without_trailing_blanks(_numbered_rows(all_rows)))
+        first_rows = list(islice((row for row in rows_to_scan if any(row.cells)), _ROWS_SCANNED_FOR_HEADER))
         if first_rows:
-            header = max(first_rows, key=lambda row: _header_score(row, wanted))
-            sheets[name] = _Worksheet(header, chain(first_rows, rows))
+            sheets[name] = _Worksheet(max(first_rows, key=lambda row: _header_score(row, wanted)), rows)
     if not sheets:
         return Table({}, iter(()))
     sheet = _choose_sheet(path, sheets, sheet_name, wanted)
     columns = choose_columns(path, sheet.header.cells, wanted)
     positions = _column_positions(sheet.header.cells, columns, wanted)
-    body = (row for row in sheet.rows if row.line > sheet.header.line and row.cells != sheet.header.cells)
-    return Table(columns, ((row.line, _pick_cells(row.cells, positions)) for row in body))
+    body = (row for row in sheet.rows if row.line > sheet.header.line)
+    if not wanted.others:
+        body = (row for row in body if any(row.cells) and row.cells != sheet.header.cells)
+    return Table(columns, ((row.line, _pick_cells(row, positions)) for row in body))
 
 
-def _filled_rows(rows: Iterator[list[str]]) -> Iterator[_RawRow]:
+def _numbered_rows(rows: Iterator[list[str]]) -> Iterator[_RawRow]:
     for line, cells in enumerate(rows, 1):
-        if any(cell.strip() for cell in cells):
-            yield _RawRow(line, [cell_text(cell) for cell in cells])
+        yield _RawRow(line, [cell_text(cell) for cell in cells], cells)
 
 
 def _choose_sheet(path: Path, sheets: Mapping[str, _Worksheet], sheet_name: str | None, wanted: Columns) -> _Worksheet:
@@ -230,6 +289,10 @@ def _column_positions(header: Sequence[str], columns: Mapping[str, str], wanted:
     return positions
 
 
-def _pick_cells(cells: Sequence[str], positions: Mapping[str, int]) -> dict[str, str]:
+def _pick_cells(row: _RawRow, positions: Mapping[str, int]) -> dict[str, str]:
     """Return the cells at these positions, by key. Those that a short row lacks are empty."""
-    return {key: cells[position] if position < len(cells) else "" for key, position in positions.items()}
+    picked = {}
+    for key, position in positions.items():
+        cells = row.as_written if key.startswith(EXTRA_COLUMN_PREFIX) else row.cells
+        picked[key] = cells[position] if position < len(cells) else ""
+    return picked

@@ -1,5 +1,6 @@
 """Seeded, stratified splits and samples, which do not depend on the order of a file's rows."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -27,12 +28,33 @@ SHARES = {
     "test": Share(fraction=0.3, limit=1000),
 }
 _MIN_SELECT_SIZE = 30  # A smaller selection split would choose the winner by chance, so none is made.
+_INVISIBLE = re.compile(
+    r"""
+      [\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff]
+    # The two joiners mean something inside an emoji or a Persian word, but not next to a Latin letter or at an end.
+    | (?<![^\x00-\u024f]) [\u200c\u200d]+ | [\u200c\u200d]+ (?![^\x00-\u024f])
+    """,
+    re.VERBOSE,
+)
 
 
 def normalise(text: str) -> str:
-    """Return a form of the text that ignores case, spacing, Unicode form and a final full stop."""
+    """Return a form of the text that ignores case, spacing, Unicode form and a final full stop.
+
+    The splits of every stored run follow from this, so it must not change.
+    """
     words = unicodedata.normalize("NFC", text.casefold()).split()
     return " ".join(words).removesuffix(".").rstrip()
+
+
+def without_invisible(text: str) -> str:
+    """Remove the characters that have no width, which come with text that is pasted from a web page."""
+    return text if text.isascii() else _INVISIBLE.sub("", text)
+
+
+def comparable(text: str) -> str:
+    """Return a form of the text that is the same for all that read alike."""
+    return normalise(without_invisible(text))
 
 
 def stratified(items: Sequence[Item], seed: int) -> list[Item]:

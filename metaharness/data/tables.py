@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any
 
+from metaharness.data.dataset import READER_VERSION
+from metaharness.data.splits import without_invisible
 from metaharness.errors import UserError
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
@@ -24,7 +26,8 @@ class Columns:
     required: Mapping[str, Sequence[str]]
     optional: Mapping[str, Sequence[str]] = field(default_factory=dict)
     group: str = "data"  # The config group of those settings and of `encoding`, which error messages name.
-    others: bool = False  # Whether rows also hold every column, by its own name.
+    others: bool = False  # Whether rows also hold every column, by its own name. Blank rows are then kept too.
+    reader_version: int = READER_VERSION
 
     def with_chosen_names(self, **user_names: str | None) -> "Columns":
         """Return a copy in which each column that the user names is required, under that name alone."""
@@ -62,9 +65,12 @@ def from_records(origin: object, records: Iterable[tuple[int, Any]], wanted: Col
     def cells_of(record: dict[str, Any]) -> dict[str, str]:
         values = {normalise_name(name): value for name, value in record.items()}
         cells = {setting: cell_text(values.get(column)) for setting, column in columns.items()}
+        target = values.get(columns.get("target", ""))
+        if isinstance(target, list) and not any(isinstance(element, list | dict) for element in target):
+            cells["target"] = ListCell(cells["target"], [cell_text(element) for element in target])
         if wanted.others:
             for name, value in record.items():
-                cells[f"{EXTRA_COLUMN_PREFIX}{name}"] = _with_numbers_parsed(value)
+                cells[f"{EXTRA_COLUMN_PREFIX}{name}"] = value
         return cells
 
     return Table(columns, ((line, cells_of(record)) for line, record in chain(first_records, remaining)))
@@ -107,11 +113,22 @@ def _matching_columns(header: Sequence[str], names: Sequence[str]) -> list[str]:
 
 def normalise_name(name: str) -> str:
     """Return a column's name in lower case, with underscores for spaces."""
-    return "_".join(cell_text(name).casefold().split())
+    return "_".join(without_invisible(cell_text(name)).casefold().split())
 
 
 class JsonNumber(str):
     """A JSON number as it was written, so that the label 1.10 does not become 1.1."""
+
+
+class ListCell(str):
+    """The text of a cell that holds a list, with its elements."""
+
+    elements: list[str]
+
+    def __new__(cls, text: str, elements: list[str]) -> "ListCell":
+        cell = super().__new__(cls, text)
+        cell.elements = elements
+        return cell
 
 
 def cell_text(value: Any) -> str:
@@ -123,17 +140,17 @@ def cell_text(value: Any) -> str:
     elif isinstance(value, list) and all(isinstance(element, str) for element in value):
         text = ";".join(value)
     else:
-        text = json.dumps(_with_numbers_parsed(value), ensure_ascii=False, default=str)
+        text = json.dumps(with_numbers_parsed(value), ensure_ascii=False, default=str)
     text = text.encode(errors="replace").decode()  # JSON can spell half an emoji, which no model accepts.
     return unicodedata.normalize("NFC", text).strip()
 
 
-def _with_numbers_parsed(value: Any) -> Any:
+def with_numbers_parsed(value: Any) -> Any:
     """Return a copy of a JSON value in which each `JsonNumber` is an int or a float."""
     if isinstance(value, dict):
-        return {name: _with_numbers_parsed(member) for name, member in value.items()}
+        return {name: with_numbers_parsed(member) for name, member in value.items()}
     if isinstance(value, list):
-        return [_with_numbers_parsed(element) for element in value]
+        return [with_numbers_parsed(element) for element in value]
     if isinstance(value, JsonNumber):
         return json.loads(value)
     return value

@@ -51,7 +51,7 @@ def forecast_search(
         for candidate in run.candidates.values():
             if candidate.is_seed and candidate.result:
                 seed_workloads[run.files[candidate.id]] = estimator.workload_of(candidate.result)
-            elif candidate.status in ("complete", "partial"):
+            elif candidate.result or (candidate.status == "partial" and run.experience.outcomes(candidate)):
                 evaluated_proposals.append(_as_far_as_evaluated(candidate, run, evaluator, estimator))
         turn_costs = [Cost(**(iteration.turn.cost or {})) for iteration in run.iterations.values()]
 

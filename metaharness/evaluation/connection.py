@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from itertools import count
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
-from metaharness.errors import Outage
+from metaharness.errors import InfrastructureError, Outage
 from metaharness.evaluation import wire
 from metaharness.evaluation.job import Job
 from metaharness.evaluation.limits import HarnessFailure, TimeLimitExceeded
@@ -25,8 +25,9 @@ _WORKER_ENVIRONMENT = {
 }
 _PING_SECONDS = 120
 _INTERRUPT_SECONDS = 90  # Long enough for a machine that has gone silent to be reported as lost.
+_SHORTEST_EXTENSION_SECONDS = 0.1
 _STDERR_TAIL_BYTES = 8000
-_MAX_WAITING_MESSAGES = 3  # A job that follows the protocol never has more than a message and its end waiting.
+_MAX_WAITING_MESSAGES = 4  # A job that follows the protocol has at most a message, its CPU time and its end waiting.
 
 # The messages of one job. None means that the worker has ended.
 _Inbox = asyncio.Queue[bytes | None]
@@ -109,27 +110,44 @@ class Connection:
         return await asyncio.shield(self._stderr_reader)
 
     async def _serve_until_done(self, job_id: bytes, job: Job) -> Any:
-        seconds_left = job.seconds
+        elapsed = 0.0  # Without the time in which the host has served the job's calls.
+        allowed = job.seconds  # It grows if the job turns out to have waited for a processor.
+        is_asking_cpu_time = False
         while True:
             waiting_since = time.monotonic()
             try:
-                message = await self._receive(job_id, seconds_left)
+                message = await self._receive(job_id, _PING_SECONDS if is_asking_cpu_time else allowed - elapsed)
             except TimeoutError:
-                stack = await self._interrupt(job_id)
-                problem = f"{stack}\nTimeoutError: still running after {job.seconds:g} seconds"
-                raise TimeLimitExceeded(problem.strip()) from None
-            seconds_left -= time.monotonic() - waiting_since
+                if job_id == wire.MAIN_JOB or is_asking_cpu_time:
+                    await self._raise_out_of_time(job_id, job)
+                self._send(job_id, wire.CPU_TIME)
+                is_asking_cpu_time = True
+                continue
+            finally:
+                elapsed += time.monotonic() - waiting_since
             job.record_print(message.get("printed"))
             match message:
                 case {"call": str(service), "arguments": dict(arguments)}:
                     answer = await job.answer(service, arguments)
                     self._send(job_id, json.dumps(answer).encode())
+                case {"cpu_seconds": int(cpu_seconds) | float(cpu_seconds)} if is_asking_cpu_time:
+                    is_asking_cpu_time = False
+                    seconds_left = job.seconds - job.own_seconds(elapsed, cpu_seconds)
+                    if seconds_left <= 0:
+                        await self._raise_out_of_time(job_id, job)
+                    allowed = elapsed + max(seconds_left, _SHORTEST_EXTENSION_SECONDS)
+                case {"machine_fault": str(cause)}:
+                    raise InfrastructureError(cause)
                 case {"value": value}:
                     job.count_output(value)
                     return value
                 case _:
                     problem = message.get("error") or message.get("ended") or "it broke the worker's protocol"
                     raise HarnessFailure(str(problem))
+
+    async def _raise_out_of_time(self, job_id: bytes, job: Job) -> NoReturn:
+        stack = await self._interrupt(job_id)
+        raise TimeLimitExceeded(f"{stack}\nTimeoutError: still running after {job.seconds:g} seconds".strip()) from None
 
     async def _receive(self, job_id: bytes, seconds: float) -> dict[str, Any]:
         """Return a job's next message, or an empty one if that is not a JSON object."""

@@ -28,6 +28,7 @@ class Evaluator:
     seed: int
     harbor_agent: str = ""  # One of Harbor's own agents, which then works in place of the harness.
     temperature: float | None = None  # Replaces a temperature of 0 in the calls that are made after learning.
+    salt: str = ""  # With another one, the calls after learning get new replies in place of stored ones.
     max_episode_calls: int | None = None  # A trial is cut short after this many model calls, and graded as it stands.
 
     def examples(self, split: str) -> list[ExampleKey]:

@@ -9,7 +9,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from metaharness.harness import Context, Example, TaskInfo
+from metaharness.evaluation import thread_names
+from metaharness.harness import Context, Example, TaskInfo, answers
 
 # Asks the host to serve one call, given the name of the service and its arguments.
 CallHost = Callable[[str, dict[str, Any]], Any]
@@ -40,7 +41,11 @@ class HarnessRunner:
         source = message["source"]
         other_files = message.get("files", {})
         self._task = TaskInfo(**message["task"])
-        if any(re.search("numpy|scipy|sklearn", text) for text in [source, *other_files.values()]):
+        answers.reader_version = message.get("reader_version", 1)
+        all_code = "\n".join([source, *other_files.values()])
+        if re.search("concurrent|asyncio", all_code):
+            thread_names.name_tasks_of_thread_pools()
+        if re.search("numpy|scipy|sklearn", all_code):
             import numpy.random  # noqa: F401 - imported now, so that it is seeded even if the harness imports it later
         _seed_everything(message["seed"])
 
@@ -72,9 +77,16 @@ class HarnessRunner:
         return answer
 
     def _context(self, message: dict[str, Any], call_host: CallHost) -> Context:
-        if "window" not in message:  # The learning that an export of format 1 recorded has no window.
-            return Context(self._task, call_host)
-        return Context(self._task, call_host, message["window"])
+        thread_names.begin_command()
+
+        def call_host_from_any_thread(service: str, arguments: dict[str, Any]) -> Any:
+            if service == "llm" and thread_names.current_name():
+                arguments = arguments | {"thread": thread_names.current_name()}
+            return call_host(service, arguments)
+
+        # The learning that an earlier release has recorded in an export may lack these.
+        limits = {name: message[name] for name in ("window", "calls_left") if name in message}
+        return Context(self._task, call_host_from_any_thread, **limits)
 
     def _write_files(self, files: dict[str, str]) -> None:
         for relative_path, text in files.items():

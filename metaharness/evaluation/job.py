@@ -15,10 +15,19 @@ _SERVICES_WITH_OWN_CAPS = ("llm", "log", "count_tokens")
 class Job:
     """Answers the harness's calls to services, writes its output to the trace, and holds both to their caps.
 
-    `seconds` is the harness's own time. The time that it waits for a service does not count.
+    `seconds` is the harness's own time. The time that it waits for a service does not count. Nor does the time
+    that it waits for a processor, which is taken to slow its computing by a factor of at most `max_slowdown`.
     """
 
-    def __init__(self, trace: Trace, services: Mapping[str, Service], seconds: float, max_actions: int = 0) -> None:
+    def __init__(
+        self,
+        trace: Trace,
+        services: Mapping[str, Service],
+        seconds: float,
+        max_actions: int = 0,
+        max_slowdown: float = 1,
+    ) -> None:
+        self.max_slowdown = max_slowdown
         self.trace = trace
         self.seconds = seconds
         self.notes: dict[str, Any] = {}  # All that the harness has passed to `ctx.log`.
@@ -42,6 +51,11 @@ class Job:
         except Rejected as error:
             self.trace.add("refused", call=service, text=str(error))
             return {"refused": str(error)}
+
+    def own_seconds(self, elapsed: float, cpu_seconds: float) -> float:
+        """Return how much of the time that has elapsed between calls the harness has spent computing or sleeping."""
+        sleeping = max(0, elapsed - cpu_seconds * self.max_slowdown)
+        return min(elapsed, cpu_seconds + sleeping)
 
     def record_print(self, text: Any) -> None:
         if text:

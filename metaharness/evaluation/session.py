@@ -1,14 +1,12 @@
 """One harness on one data set: it learns from the training examples, and then solves others."""
 
-import errno
-import shutil
-import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from metaharness import faults
 from metaharness.data.dataset import Dataset, Item
 from metaharness.errors import InfrastructureError, Outage, UserError
 from metaharness.evaluation.calls import EmbedCalls, ModelCalls, TokenCounts
@@ -26,7 +24,6 @@ from metaharness.storage import seed_from
 from metaharness.tasks.base import Attempt, EpisodeEnded, ModelUse, Service
 
 _MAX_TRIES = 3  # A trial is started this often at most, while the infrastructure keeps failing.
-_FULL_DISK_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -72,11 +69,14 @@ class Session:
             async def send(command: str, *, seed_name: str, **arguments: Any) -> Any:
                 job = Job(trace, services, evaluator.limits.learn_seconds, evaluator.limits.learn_calls)
                 seed = seed_from(evaluator.seed, dataset.name, seed_name)
-                return await self._worker.run(job, command, seed=seed, window=evaluator.gateway.window, **arguments)
+                arguments |= {"seed": seed, "window": evaluator.gateway.window, "calls_left": calls.calls_left}
+                return await self._worker.run(job, command, **arguments)
 
             try:
                 task_info = {"instruction": dataset.instruction, "labels": list(dataset.labels)}
-                has_learn_method = await send("load", seed_name="load", **files.to_json(), task=task_info)
+                has_learn_method = await send(
+                    "load", seed_name="load", **files.to_json(), task=task_info, reader_version=dataset.reader_version
+                )
                 if has_learn_method and evaluator.protocol == "online":
                     for item in train:
                         trial = await self._try_once("train", item, 1, trace)
@@ -86,9 +86,11 @@ class Session:
                     examples = [{"input": item.input, "target": item.target} for item in train]
                     await send("learn", seed_name="learn", examples=examples)
             except HarnessFailure as failure:
-                _raise_if_disk_is_full()
+                faults.raise_if_machine_is_at_fault(str(failure), memory_mb=evaluator.limits.memory_mb)
                 self.learning_failure = failure
                 trace.add("error", text=str(failure))
+            except InfrastructureError as error:
+                raise Outage(f"The infrastructure failed while a harness learned: {error}.") from error
             self._count_as_learning(calls.use)
 
     async def solve(self, split: str, item: Item, trial_number: int = 1, *, wait_for_services: bool = True) -> Trial:
@@ -130,7 +132,8 @@ class Session:
         evaluator = self._evaluator
         scope = (evaluator.seed, self._dataset.name, split, item.id, trial_number)
         temperature = None if split == "train" else evaluator.temperature
-        calls = ModelCalls(evaluator.gateway, Scope(*scope), trace, evaluator.limits.example_calls, temperature)
+        key_scope = Scope(*scope, evaluator.salt) if evaluator.salt and split != "train" else Scope(*scope)
+        calls = ModelCalls(evaluator.gateway, key_scope, trace, evaluator.limits.example_calls, temperature)
         attempt = Attempt(
             seed=seed_from(*scope),
             record=trace.add,
@@ -151,7 +154,8 @@ class Session:
         trace.add("input", text=item.input)
         async with evaluator.task.episode(self._dataset, item, attempt) as episode:
             services = {**self._services(attempt, calls), **episode.services}
-            job = Job(trace, services, evaluator.limits.example_seconds, evaluator.limits.example_actions)
+            limits = evaluator.limits
+            job = Job(trace, services, limits.example_seconds, limits.example_actions, evaluator.workers.max_slowdown)
             try:
                 self._raise_if_learning_failed()
                 if episode.agent:
@@ -166,7 +170,6 @@ class Session:
                     raise
                 failure = HarnessFailure(f"in each of {_MAX_TRIES} tries, {error}")
             if failure:
-                _raise_if_disk_is_full()
                 trace.add("error", text=str(failure))
         feedback = {"feedback": grade.feedback} if grade.feedback else {}
         trace.add("result", answer=answer, target=item.target, score=grade.score, **feedback)
@@ -178,14 +181,20 @@ class Session:
             score=float(grade.score),
             failed=failure is not None,
             timed_out=grade.timed_out or isinstance(failure, TimeLimitExceeded),
+            ungraded=grade.ungraded,
             **asdict(agent_use or calls.use),
         )
         return Trial(outcome, Example(item.input, item.target, answer, grade.score, job.notes), failure)
 
     async def _get_answer(self, job: Job, item: Item, seed: int) -> str:
         window = self._evaluator.gateway.window
+        limits = self._evaluator.limits
+        arguments = {"input": item.input, "seed": seed, "window": window, "calls_left": limits.example_calls}
         try:
-            return str(await self._worker.run(job, "solve", input=item.input, seed=seed, window=window))
+            return str(await self._worker.run(job, "solve", **arguments))
+        except HarnessFailure as failure:
+            faults.raise_if_machine_is_at_fault(str(failure), memory_mb=limits.memory_mb)
+            raise
         except EpisodeEnded:
             return ""  # What the harness has done so far, as in a container, is graded.
 
@@ -252,9 +261,3 @@ def _checked_grade(grade: Grade) -> Grade:
     if not 0 <= grade.score <= 1:
         raise HarnessFailure(f"the grader returned {grade.score}, which is not a score from 0 to 1")
     return grade
-
-
-def _raise_if_disk_is_full() -> None:
-    """Raise `OSError` if there is no scratch space, since a harness must not score 0 for the lack of that."""
-    if shutil.disk_usage(tempfile.gettempdir()).free < _FULL_DISK_BYTES:
-        raise OSError(errno.ENOSPC, "No space left on device", tempfile.gettempdir())

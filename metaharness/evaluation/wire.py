@@ -7,6 +7,8 @@ Each line is a job id, a space, and a JSON object. One job goes like this:
     host:    7 {"value": ...}  or  7 {"refused": "..."}   the answer to each call
     worker:  7 {"value": ...}  or  7 {"error": "..."}     the end of the job
 
+A job ends in {"machine_fault": "..."} if it cannot be started.
+
 The worker carries out `ping`, `load` and `learn` itself, as job 0. Each `solve` has a new id and runs in a fork.
 The harness's code can write anything to these streams, so the host trusts nothing that it reads from them.
 """
@@ -22,6 +24,8 @@ MAIN_JOB = b"0"
 # The host sends these in place of JSON to end a fork. After INTERRUPT, the fork first prints its stack.
 STOP = b"stop"
 INTERRUPT = b"interrupt"
+# The host sends this to ask for the CPU time of a fork. The worker answers {"cpu_seconds": ...}.
+CPU_TIME = b"cpu"
 
 
 class Pipe:

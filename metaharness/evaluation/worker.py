@@ -14,11 +14,12 @@ import shutil
 import signal
 import socket
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from metaharness.evaluation import harness_runner, wire
@@ -52,23 +53,35 @@ class PrintCapture:
         return os.read(self.reader, min(unread_bytes, wire.OUTPUT_BYTES + 1)).decode(errors="replace")
 
 
-@dataclass(frozen=True)
+@dataclass
 class JobChannel:
     """The way from one job to the host. Each message also carries what the harness has printed since the last."""
 
     pipe: Pipe
     prints: PrintCapture
     prefix: bytes = b""  # The job id. A fork leaves it out, and the worker adds it.
+    lock: Any = field(default_factory=threading.RLock)  # With it, each of a harness's threads gets its own answers.
+    has_ended: bool = False
 
     def send(self, **message: Any) -> None:
-        message["printed"] = self.prints.read_new()
-        self.pipe.write(self.prefix + json.dumps(message, default=_as_json).encode())
+        with self.lock:
+            message["printed"] = self.prints.read_new()
+            self.pipe.write(self.prefix + json.dumps(message, default=_as_json).encode())
+
+    def send_last(self, **message: Any) -> None:
+        """End the job. A thread that the harness has left running must not talk to the host after that."""
+        with self.lock:
+            self.has_ended = True
+            self.send(**message)
 
     def call_host(self, service: str, arguments: dict[str, Any]) -> Any:
-        self.send(call=service, arguments=arguments)
-        lines: list[bytes] = []
-        while not lines:
-            lines = self.pipe.read()
+        with self.lock:
+            if self.has_ended:
+                raise RuntimeError("this ctx belongs to a call of learn or solve that has returned")
+            self.send(call=service, arguments=arguments)
+            lines: list[bytes] = []
+            while not lines:
+                lines = self.pipe.read()
         answer = json.loads(lines[0].removeprefix(self.prefix))
         if "refused" in answer:
             raise ModelError(answer["refused"])
@@ -123,21 +136,30 @@ class Worker:
             self._end_fork(job_id)
         elif payload == wire.INTERRUPT:
             self._end_fork(job_id, print_stack=True)
+        elif payload == wire.CPU_TIME:
+            if job_id in self._forks:
+                self._send_for(job_id, cpu_seconds=_cpu_seconds_of(self._forks[job_id].pid))
         elif job_id in self._forks:  # It is the answer to a call of that fork's.
             with suppress(ConnectionError):
                 self._forks[job_id].pipe.write(payload)
         else:
             message = json.loads(payload)
             if "command" in message:  # Otherwise it is an answer for a fork that has ended meanwhile.
-                self._start_fork(job_id, message)
+                try:
+                    self._start_fork(job_id, message)
+                except OSError as error:
+                    self._send_for(job_id, machine_fault=f"no process can be started for it: {error}")
+
+    def _send_for(self, job_id: bytes, **message: Any) -> None:
+        self._host.write(job_id + b" " + json.dumps(message).encode())
 
     def _run_command(self, message: dict[str, Any], channel: JobChannel) -> None:
         try:
             value = self._runner.run(message, channel.call_host)
         except BaseException as error:
-            channel.send(error=_format_without_our_frames(error))
+            channel.send_last(error=_format_without_our_frames(error))
         else:
-            channel.send(value=value)
+            channel.send_last(value=value)
 
     def _start_fork(self, job_id: bytes, message: dict[str, Any]) -> None:
         worker_end, fork_end = (end.detach() for end in socket.socketpair())
@@ -154,20 +176,29 @@ class Worker:
     def _solve_and_exit(self, job_id: bytes, message: dict[str, Any], channel: JobChannel) -> NoReturn:
         """Run in a new fork: cut it off from the worker and the other forks, and solve its example."""
         try:
-            channel.prints.capture_this_process()
-            _print_stack_on_death(2)
-            self._close_inherited_descriptors()
-            os.setpgid(0, 0)  # So that whatever it starts can be killed with it.
-            resource.setrlimit(resource.RLIMIT_FSIZE, (_MAX_FILE_BYTES, _MAX_FILE_BYTES))
-            folder = self._folder_of(job_id)
-            _move_into_new_folder(folder)
-            if self._confine_fork:
-                self._confine_fork(folder)
-            self._run_command(message, channel)
+            try:
+                self._set_up_fork(job_id, channel)
+            except (OSError, ValueError) as error:
+                channel.send_last(machine_fault=f"its process cannot be set up: {error}")
+            else:
+                self._run_command(message, channel)
         except BaseException:
             traceback.print_exc()
         finally:
             os._exit(0)
+
+    def _set_up_fork(self, job_id: bytes, channel: JobChannel) -> None:
+        channel.prints.capture_this_process()
+        _print_stack_on_death(2)
+        self._close_inherited_descriptors()
+        os.setpgid(0, 0)  # So that whatever it starts can be killed with it.
+        _, allowed_file_bytes = resource.getrlimit(resource.RLIMIT_FSIZE)  # The supervisor has set a finite one.
+        file_bytes = min(_MAX_FILE_BYTES, allowed_file_bytes)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
+        folder = self._folder_of(job_id)
+        _move_into_new_folder(folder)
+        if self._confine_fork:
+            self._confine_fork(folder)
 
     def _close_inherited_descriptors(self) -> None:
         self._selector.close()
@@ -208,12 +239,20 @@ class Worker:
             _, wait_status = os.waitpid(fork.pid, 0)
             if not reason:
                 reason = f"its process ended with code {os.waitstatus_to_exitcode(wait_status)}"
-        last_message = {"ended": reason, "printed": fork.prints.read_new()}
-        self._host.write(job_id + b" " + json.dumps(last_message).encode())
+        self._send_for(job_id, ended=reason, printed=fork.prints.read_new())
         self._selector.unregister(fork.pipe.incoming)
         os.close(fork.pipe.incoming)
         os.close(fork.prints.reader)
         shutil.rmtree(self._folder_of(job_id), ignore_errors=True)
+
+
+def _cpu_seconds_of(pid: int) -> float:
+    """Return the CPU time that a process has used, or 0 where the system does not say."""
+    clock_of_process = (~pid << 3) | 2  # What `clock_getcpuclockid` returns on Linux. Python does not offer that.
+    try:
+        return time.clock_gettime(clock_of_process)
+    except OSError:
+        return 0
 
 
 def _print_stack_on_death(descriptor: int) -> None:

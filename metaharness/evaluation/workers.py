@@ -1,5 +1,6 @@
 """Starts workers, on whichever machines the executor offers."""
 
+import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -28,6 +29,12 @@ class Workers:
         if not nodes:
             raise Outage("Every node of the cluster is lost. What was not finished stays pending.")
         return nodes
+
+    @property
+    def max_slowdown(self) -> float:
+        """How many times slower an example may compute while every slot is in use, and other programs run too."""
+        processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return 4 * self.slots.size / processors + 16
 
     @asynccontextmanager
     async def start(self, node: Node, memory_mb: int) -> AsyncIterator[Connection]:

@@ -11,6 +11,7 @@ from typing import Any
 from metaharness.config.experiment import Experiment
 from metaharness.errors import UserError
 from metaharness.export.learning import Recording
+from metaharness.report.verdict import caveats
 from metaharness.report.words import percent
 from metaharness.runs.folder import check_free
 from metaharness.runs.history import History
@@ -103,6 +104,8 @@ def _test_figures(run: History, candidate: Candidate) -> dict[str, Any] | None:
         figures = {"score": tested["score"], "examples": tested["examples"], "held_out": report["held_out"]}
         if candidate.id == report["winner_id"] and candidate.id != report["baseline_id"]:
             figures |= {name: report[name] for name in ("baseline", "gain", "interval", "verdict")}
+        if candidate.id == report["winner_id"]:
+            figures["caveats"] = caveats(report)
         return figures
     return None
 
@@ -147,10 +150,10 @@ def _card(candidate: Candidate, test_figures: Mapping[str, Any] | None, model_na
 def _describe_test(figures: Mapping[str, Any] | None) -> list[str]:
     if figures is None:
         return ["Held-out score: none. It has not been tested, and a search score flatters."]
-    kind = "Held-out score" if figures["held_out"] else "Score on the search's own tasks, not held out"
+    kind = "Held-out score" if figures["held_out"] else "Score on the search's own examples, not held out"
     facts = [f"{kind}: {percent(figures['score'])} on {figures['examples']} examples."]
     if "verdict" in figures:
         low, high = figures["interval"]
         gain = f"{100 * figures['gain']:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
         facts.append(f"Against {figures['baseline']}: {gain}. Verdict: {figures['verdict']}.")
-    return facts
+    return facts + list(figures.get("caveats", []))

@@ -6,12 +6,14 @@ A recording has a step for each command that the worker got. As `learning.json` 
 - "answers": for each call that the harness then made, a hash of the call and the host's answer.
 """
 
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from metaharness.data.dataset import Dataset
-from metaharness.errors import UserError
+from metaharness.errors import Rejected, UserError
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.job import Job
 from metaharness.evaluation.limits import HarnessFailure
@@ -19,7 +21,7 @@ from metaharness.evaluation.session import Session, WorkerConnection
 from metaharness.models.base import Completion, Request
 from metaharness.models.gateway import Gateway
 from metaharness.runs.harness_files import HarnessFiles
-from metaharness.runs.trace import Trace
+from metaharness.runs.trace import Trace, read_trace
 from metaharness.storage import digest
 
 Recording = list[dict[str, Any]]
@@ -27,10 +29,12 @@ Recording = list[dict[str, Any]]
 _NOT_REPEATABLE = "This harness does not learn the same way twice, so it cannot be exported: seed its choices."
 
 
-async def record(evaluator: Evaluator, files: HarnessFiles, dataset: Dataset) -> Recording:
+async def record(evaluator: Evaluator, files: HarnessFiles, dataset: Dataset, learning_trace: Path) -> Recording:
     """Let a harness learn once more, from the replies that its run has stored, and so at no cost."""
-    gateway = evaluator.gateway
-    evaluator = replace(evaluator, gateway=_StoredRepliesOnly(gateway.provider, gateway.meter, gateway.cache))
+    refusals = [
+        event["refused"] for event in read_trace(learning_trace) if event["event"] == "llm" and "refused" in event
+    ]
+    evaluator = replace(evaluator, gateway=_StoredRepliesOnly(evaluator.gateway, refusals))
     node = evaluator.workers.live_nodes[0]
     async with evaluator.workers.start(node, evaluator.limits.memory_mb) as worker:
         recorder = _RecordingWorker(worker)
@@ -56,7 +60,15 @@ async def replay(recording: Recording, files: HarnessFiles, worker: WorkerConnec
 
 
 class _StoredRepliesOnly(Gateway):
+    """A request with no stored reply is one that the model refused. It gets the next of the trace's refusals."""
+
+    def __init__(self, real: Gateway, refusals: Sequence[str]) -> None:
+        super().__init__(real.provider, real.meter, real.cache)
+        self._refusals = list(refusals)
+
     async def _fetch(self, request: Request, key: str) -> Completion:
+        if self._refusals:
+            raise Rejected(self._refusals.pop(0))
         raise UserError(_NOT_REPEATABLE)
 
     async def _count(self, request: Request) -> int:
@@ -93,17 +105,19 @@ class _RecordedJob(Job):
 
 
 class _ReplayedJob(Job):
-    """Gives the recorded answers in order, as long as the harness makes the recorded calls."""
+    """Gives each call its recorded answer. A harness's threads may make their calls in another order this time."""
 
     def __init__(self, answers: Sequence[Any], seconds: float) -> None:
         super().__init__(Trace(None), {}, seconds)
-        self._answers = iter(answers)
+        self._answers_by_call: dict[str, deque[Any]] = defaultdict(deque)
+        for call, answer in answers:
+            self._answers_by_call[call].append(answer)
 
     async def answer(self, service: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        recorded_call, answer = next(self._answers, (None, {}))
-        if recorded_call != _hash_of_call(service, arguments):
+        answers = self._answers_by_call[_hash_of_call(service, arguments)]
+        if not answers:
             raise HarnessFailure("it asks for something else than when it was exported")
-        return dict(answer)
+        return dict(answers.popleft())
 
 
 def _hash_of_call(service: str, arguments: dict[str, Any]) -> str:

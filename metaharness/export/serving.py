@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
@@ -69,7 +70,13 @@ class ExportServer:
 
 @asynccontextmanager
 async def serve_export(
-    folder: Path, config: Config, dataset_name: str | None, tools: Mapping[str, Callable[..., Any]], reporter: Reporter
+    folder: Path,
+    config: Config,
+    dataset_name: str | None,
+    tools: Mapping[str, Callable[..., Any]],
+    reporter: Reporter,
+    *,
+    shares_cache: bool = True,
 ) -> AsyncIterator[ExportServer]:
     """Start an export. `dataset_name` says what it should have learned from, if its search had several data sets."""
     experiment = export_experiment(folder, config)
@@ -91,14 +98,20 @@ async def serve_export(
 
     experiment = replace(experiment, task=_ServicesOnly(experiment.task))
     experiment.check_may_run(["file"], reporter)  # Anyone could have written the folder, whatever origin it claims.
-    with tempfile.TemporaryDirectory() as scratch:
+    # A `TemporaryDirectory` would also be removed when a fork of this process exits.
+    scratch = Path(tempfile.mkdtemp())
+    try:
         async with (
-            open_evaluator(experiment, Path(scratch), "serve", reporter) as evaluator,
+            open_evaluator(
+                experiment, scratch, "serve", reporter, cache=None if shares_cache else scratch
+            ) as evaluator,
             aclosing(ExportServer(evaluator, dataset, files, recording)) as server,
         ):
             await server.start_worker()
             async with evaluator.gateway.finishing_calls_in_flight():
                 yield server
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _choose_dataset(datasets: Sequence[Dataset], name: str | None, folder: Path) -> Dataset:

@@ -18,7 +18,7 @@ _SAMPLING_SETTINGS = ("max_tokens", "temperature", "cache_prompts")
 
 def export_config(folder: Path, given: Overrides) -> Config:
     """Return an export's settings. One that a later release has added takes its default."""
-    stored = kinds.from_stored(read_manifest(folder)["settings"])
+    stored = {"reader_version": 1, **kinds.from_stored(read_manifest(folder)["settings"])}
     for key in given.keys:
         if key not in _CHANGEABLE_GROUPS and not is_inside(key, *_CHANGEABLE_GROUPS):
             raise UserError(f"{key} does not apply to an export: only model, embedder, budget and sandbox do.")

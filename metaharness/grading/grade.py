@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# Raise this when a grader is mended. A run that an earlier version has graded is then graded again.
+GRADER_VERSION = 2
+
 
 @dataclass(frozen=True)
 class Grade:
@@ -10,4 +13,5 @@ class Grade:
     score: float  # From 0 to 1.
     feedback: str = ""  # Goes into the trace, where the proposer reads it.
     timed_out: bool = False
+    ungraded: bool = False  # Whether the judge would give no verdict on this answer. The score is then 0.
     error: str = ""  # The traceback, if the grader raised on this answer.

@@ -1,7 +1,9 @@
 """Takes the final answer out of a solution, and settles the comparisons that need no algebra."""
 
 import re
-from fractions import Fraction
+from collections.abc import Sequence
+
+from metaharness.grading import numbers
 
 MAX_ANSWER_CHARACTERS = 2000
 _MAX_BOXES = 20  # In one row of boxes.
@@ -38,13 +40,17 @@ _FORMULA_OR_NUMBER = re.compile(
     | (?<!\\)\$ (?:\\\$|[^$\n]){1,300} (?<![\s\\])\$(?!\d)
     | \\\( .{1,300}? \\\)
     | \\\[ .{1,300}? \\\]
-    | (?<![\w.])                                        # A number:
-      (?: (?<![)\]}]) -\$? )?                           # its sign, unless that subtracts from a bracket,
-      (?: \d{1,3}(?:,\d{3})+(?!\d) | \d+ | (?=\.\d) )   # its whole part, as in 1,250 or 1250 or .5,
-      (?:\.\d+)? (?:/\d+)?                              # its decimals and its denominator.
-    """,
+    """
+    + f"| {numbers.NUMBER.pattern}",
     re.VERBOSE,
 )
+_END_OF_SENTENCE = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)(?<!\bSt)\.\s|\n")
+_BOLD = re.compile(r"\*\*(?P<content>[^*\n]{1,100})\*\*")
+_AMOUNT_OF_MONEY = re.compile(r"[$€£¥]\s?\d")
+# Words before a number, or two words in a row, make a sentence of what would otherwise be a formula.
+_SENTENCE = re.compile(r"(?<![\\\w])(?!(?:sin|cos|tan|log|exp|ln|mod|pi)\b)[A-Za-z]{2,}:? +(?:[A-Za-z]{2,}|[-€£¥]?\d)")
+# Two numbers with only a space between them. They are no product, and no sum.
+_NUMBERS_SIDE_BY_SIDE = re.compile(r"(?<![\w^.{}])(?<![a-z] )\d+(?:\.\d+)? +\d")
 
 _PLAIN_NUMBER = re.compile(
     r"""
@@ -122,20 +128,40 @@ def final_answer(solution: str) -> str:
     """Return a solution's final answer, or an empty string if it has none.
 
     That is its last box, or last row of boxes. With no box, it is what follows "The answer is", or else the last
-    formula or number.
+    formula or number. Of several numbers in a closing sentence, it is the one that the last calculation gave.
     """
     after_thinking = solution.rpartition("</think>")[2].partition("<think>")[0]
     text = after_thinking.replace("\u2212", "-")
     box_openings = list(_BOX.finditer(text))
     if box_openings:
         return _last_boxes(text, box_openings)
+    text = numbers.in_plain_digits(text)
     stated = _stated_answer(text)
     if stated:
         return stated
     formulas = list(_FORMULA_OR_NUMBER.finditer(text))
     if not formulas:
         return ""
-    right_hand_side = formulas[-1].group().rpartition("=")[2]
+    sentence_start = max((end.end() for end in _END_OF_SENTENCE.finditer(text, 0, formulas[-1].start())), default=0)
+    in_last_sentence = [formula for formula in formulas if formula.start() >= sentence_start]
+    if "=" in text[sentence_start:]:
+        return _result_of(formulas[-1])
+    return _repeated_result(in_last_sentence, working=text[:sentence_start]) or _result_of(formulas[-1])
+
+
+def _repeated_result(formulas: Sequence[re.Match[str]], working: str) -> str:
+    """Return the number in a conclusion that the last calculation gave, as in "= 60. So it is 60 miles in 4 weeks"."""
+    _, equals_sign, right_hand_side = working.rpartition("=")
+    results = numbers.numbers_in(right_hand_side.partition("\n")[0]) if equals_sign else []
+    for formula in formulas:
+        if results and results[0] is not None and numbers.value_of(_result_of(formula)) == results[0]:
+            return _result_of(formula)
+    return ""
+
+
+def _result_of(formula: re.Match[str]) -> str:
+    """Return a number, or the right-hand side of a formula."""
+    _, _, right_hand_side = formula.group().rpartition("=")
     return right_hand_side.strip(" $")
 
 
@@ -147,17 +173,46 @@ def _stated_answer(text: str) -> str:
     line = last_part.partition("\n")[0]
     if not has_marker:
         has_several_lines = line != last_part
-        has_working_or_words = re.search(r"=.*=|[A-Za-z]{2,} [A-Za-z]{2,}", line)
+        has_working_or_words = re.search(r"=.*=|[A-Za-z]{2,} [A-Za-z]{2,}", line) or _is_chinese_with_a_number(line)
         if has_several_lines or has_working_or_words:
             return ""
-    first_sentence = re.split(r"\.\s", line)[0]
+    first_sentence = _END_OF_SENTENCE.split(line)[0]
     answer = tidy(first_sentence)
-    if answer.isalpha() or (answer and not _PROSE.search(answer)):
+    if answer.isalpha() or (answer and not _PROSE.search(answer) and not _SENTENCE.search(answer)):
         return answer
-    first_formula = _FORMULA_OR_NUMBER.search(line)
-    if has_marker and first_formula:
-        return first_formula.group()
-    return ""
+    if not has_marker:
+        return ""
+    return _answer_in_sentence(first_sentence, parts[-2]) or _answer_in_sentence(line, parts[-2])
+
+
+def _is_chinese_with_a_number(line: str) -> bool:
+    """Chinese and Japanese put no spaces between words, so their sentences are told by their characters."""
+    return bool(re.search("[\u3040-\u9fff]", line) and re.search(r"\d", line))
+
+
+def _answer_in_sentence(sentence: str, working: str) -> str:
+    """Return the formula or number that a sentence gives as its answer, or an empty string if it has none.
+
+    That is the one that opens it, or else the one in bold, or the result of the `working` before it, or its only
+    amount of money, or its last.
+    """
+    without_asides = re.sub(r"(?<!\\)\([^()]*[a-z]{2}[^()]*\)", "", sentence)
+    formulas = list(_FORMULA_OR_NUMBER.finditer(without_asides))
+    if not formulas:
+        return ""
+    opens_the_sentence = not re.search(r"\w", without_asides[: formulas[0].start()])
+    starts_a_sum = re.match(r"\s*[-+*/×=]\s", without_asides[formulas[0].end() :])
+    if opens_the_sentence and not starts_a_sum:
+        return formulas[0].group()
+    for bold in _BOLD.finditer(without_asides):
+        in_bold = list(_FORMULA_OR_NUMBER.finditer(bold["content"]))
+        if len(in_bold) == 1:
+            return _result_of(in_bold[0])
+    repeated = "" if "=" in sentence else _repeated_result(formulas, working)
+    if repeated:
+        return repeated
+    amounts = [formula for formula in formulas if _AMOUNT_OF_MONEY.match(without_asides, max(0, formula.start() - 1))]
+    return _result_of(amounts[0] if len(amounts) == 1 else formulas[-1])
 
 
 def _last_boxes(text: str, openings: list[re.Match[str]]) -> str:
@@ -223,11 +278,9 @@ def _unwrap_text_command(command: re.Match[str]) -> str:
     return command["content"] if is_subscript else f" {command['content']} "
 
 
-def plain_number(text: str) -> Fraction | None:
-    """Return the value of a text such as `1,250`, `-.5` or `2/3`, or None if it is anything else."""
-    if not _PLAIN_NUMBER.fullmatch(text):
-        return None
-    return Fraction(text.replace(",", ""))
+def is_plain_number(text: str) -> bool:
+    """Return whether a text is a number in its usual form, such as `1,250`, `-.5` or `2/3`."""
+    return _PLAIN_NUMBER.fullmatch(text) is not None
 
 
 def word(text: str) -> str | None:
@@ -253,21 +306,23 @@ def equal_without_algebra(gold: str, answer: str) -> bool | None:
         return False
     if answer == gold or (word(gold) and word(gold) == word(answer)):
         return True
-    gold_number = plain_number(gold)
-    answer_number = plain_number(answer)
+    gold_number = numbers.value_of(gold)
+    answer_number = numbers.value_of(answer)
     if gold_number is None or answer_number is None:
+        return False if _NUMBERS_SIDE_BY_SIDE.search(numbers.without_inner_spaces(answer)) else None
+    if gold_number == answer_number:
+        return True
+    if re.search("/|frac", gold + answer) and "." in gold + answer:  # 0.3333333 may stand for 1/3.
         return None
-    if "/" in gold + answer and "." in gold + answer:  # 0.3333333 may stand for 1/3.
+    if "," in gold and "," in answer:  # 100,200 and 200,100 may be the same pair.
         return None
-    if "," in gold and "," in answer and gold_number != answer_number:  # 100,200 and 200,100 may be the same pair.
-        return None
-    return gold_number == answer_number
+    return False
 
 
 def ballot(solution: str) -> str:
     """Return what a solution votes for. Final answers that are the same number, or are written alike, vote together."""
     answer = tidy(final_answer(solution)[: MAX_ANSWER_CHARACTERS + 1])
-    number = plain_number(answer)
+    number = numbers.value_of(answer)
     if number is None:
         return "".join(answer.split())
     return str(number)

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from metaharness.data.dataset import READER_VERSION
 from metaharness.errors import Outage
-from metaharness.grading import math_answers
+from metaharness.grading import math_answers, numbers
 from metaharness.grading.grade import Grade
 from metaharness.sandbox.base import Policy, Sandbox
 
@@ -18,12 +19,14 @@ _CPU_SECONDS = 5  # For one comparison.
 _TOO_COSTLY_EXIT_CODES = {128 + number for number in (signal.SIGVTALRM, signal.SIGSEGV, signal.SIGABRT)}
 
 
-def can_compare(target: str) -> bool:
+def can_compare(target: str, reader_version: int = READER_VERSION) -> bool:
     """Return whether answers can be graded against this target without a judge."""
     gold = math_answers.tidy(target)
+    if reader_version > 1 and len(gold) <= math_answers.MAX_ANSWER_CHARACTERS and numbers.value_of(gold) is not None:
+        return True
     if math_answers.needs_judge(gold):
         return False
-    if math_answers.plain_number(gold) is not None or math_answers.word(gold):
+    if math_answers.is_plain_number(gold) or math_answers.word(gold):
         return True
     from metaharness.grading import algebra
 
@@ -47,10 +50,16 @@ class MathGrader:
             return Grade(0, "no final answer was found")
         equal = math_answers.equal_without_algebra(gold, answer)
         if equal is None:
-            equal = await self._equal_by_algebra(gold, answer)
+            equal = await self._equal_by_algebra(
+                numbers.without_inner_spaces(gold), numbers.without_inner_spaces(answer)
+            )
         if equal is None:
             return Grade(0, f"the final answer is too costly to compare: {final_answer}")
         return Grade(float(equal), f"final answer: {final_answer}")
+
+    async def grade_against_any(self, targets: Sequence[str], solution: str) -> Grade:
+        grades = [await self.grade(target, solution) for target in targets]
+        return max(grades, key=lambda grade: grade.score)
 
     async def close(self) -> None:
         await asyncio.gather(*(_stop_worker(worker) for worker in self._idle_workers))

@@ -8,12 +8,14 @@ import json
 import re
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from fractions import Fraction
 from typing import Any
 
-from metaharness.data.splits import normalise
+from metaharness.data.dataset import READER_VERSION
+from metaharness.data.splits import comparable
+from metaharness.grading import math_answers, numbers
 
-_NUMBER = re.compile(
+# A run that began with the first release keeps the examples in whose target this found one number.
+_NUMBER_OF_FIRST_RELEASE = re.compile(
     r"""
     (?<![\w.]) -? \$?
     (?: \d{1,3}(?:,\d{3})+(?!\d) | \d+ | (?=\.\d) )     # The whole part, as in 1,250 or 1250 or .5.
@@ -31,7 +33,7 @@ def label_set(text: str) -> frozenset[str]:
     if text.lstrip().startswith("["):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             parts = [str(element) for element in ast.literal_eval(text.strip())]
-    labels = [normalise(part) for part in parts]
+    labels = [comparable(part) for part in parts]
     return frozenset(label for label in labels if label)
 
 
@@ -48,47 +50,45 @@ def reactants(text: str) -> frozenset[str]:
     return frozenset(molecule for molecule in molecules if molecule)
 
 
-def _find_numbers(text: str) -> list[str]:
-    return _NUMBER.findall(text.replace("\u2212", "-"))
-
-
 def number(text: str) -> str:
-    """Read the last number in a text, or return an empty string. `1,250.0`, `1250` and `2500/2` all read the same."""
-    numbers = _find_numbers(text)
-    if not numbers:
-        return ""
-    try:
-        return str(Fraction(re.sub("[,$]", "", numbers[-1])))
-    except (ValueError, ZeroDivisionError):
-        return ""
+    """Read the number that a text gives as its answer, or return an empty string. `1,250.0` and `2500/2` read alike.
+
+    It is the last number in the text's final answer, as the math grader finds that, or else in the whole text.
+    """
+    values = numbers.numbers_in(math_answers.final_answer(text)) or numbers.numbers_in(text.rpartition("</think>")[2])
+    return str(values[-1]) if values and values[-1] is not None else ""
 
 
-def is_one_number(text: str) -> bool:
-    """Return whether a text holds exactly one number. `3,5`, `1 000` and `1 1/2` must not pass for their last part."""
-    return len(_find_numbers(text)) == 1 and bool(number(text))
+def is_one_number(text: str, reader_version: int = READER_VERSION) -> bool:
+    """Return whether a text holds exactly one number, so that it can be a target."""
+    if reader_version == 1:
+        found = _NUMBER_OF_FIRST_RELEASE.findall(text.replace("\u2212", "-"))
+        return len(found) == 1 and not re.search("/0+$", found[0])
+    values = numbers.numbers_in(text)
+    return len(values) == 1 and values[0] is not None
 
 
 def fields(text: str) -> frozenset[tuple[str, str]]:
     """Read the names and values of the JSON object in a text. The set is empty if there is no such object."""
     try:
         record, _ = json.JSONDecoder().raw_decode(text[text.index("{") :])
-        return frozenset((normalise(name), repr(_comparable(value))) for name, value in record.items())
+        return frozenset((comparable(name), repr(_value_to_compare(value))) for name, value in record.items())
     except (ValueError, TypeError, RecursionError):
         return frozenset()
 
 
-def _comparable(value: Any) -> Any:
+def _value_to_compare(value: Any) -> Any:
     """Return a form of a JSON value in which numbers compare as numbers, and other values as labels."""
     if isinstance(value, dict):
-        return sorted((normalise(name), _comparable(member)) for name, member in value.items())
+        return sorted((comparable(name), _value_to_compare(member)) for name, member in value.items())
     if isinstance(value, list):
-        return [_comparable(element) for element in value]
+        return [_value_to_compare(element) for element in value]
     text = value if isinstance(value, str) else json.dumps(value)
-    return number(text) if _JSON_NUMBER.fullmatch(text.strip()) else normalise(text)
+    return number(text) if _JSON_NUMBER.fullmatch(text.strip()) else comparable(text)
 
 
 GRADERS: dict[str, Callable[[str], Hashable]] = {
-    "label": normalise,
+    "label": comparable,
     "label_set": label_set,
     "exact": str.strip,
     "numeric": number,

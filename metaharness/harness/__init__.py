@@ -1,5 +1,6 @@
 """Everything that a harness imports. This package needs only the standard library, so a worker starts quickly."""
 
+from metaharness.harness.answers import read_answer
 from metaharness.harness.context import (
     Context,
     Example,
@@ -11,7 +12,7 @@ from metaharness.harness.context import (
     TaskInfo,
     ToolError,
 )
-from metaharness.harness.text import TextIndex, read_answer
+from metaharness.harness.text import TextIndex
 
 __all__ = [
     "Context",

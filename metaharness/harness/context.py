@@ -160,12 +160,14 @@ class Tools:
 class Context:
     """A harness's only access to the world outside its sandbox.
 
-    Every method sends a request to the host, which traces it. Do not use a context from threads.
+    Every method sends a request to the host, which traces it. Threads may share a context, and
+    their requests are served one at a time. `llm_many` is the way to make calls at once.
     """
 
-    def __init__(self, task: TaskInfo, ask: Ask, window: int = 32_768) -> None:
+    def __init__(self, task: TaskInfo, ask: Ask, window: int = 32_768, calls_left: int = 2000) -> None:
         self.task = task
         self.window = window  # The limit on a prompt and its reply together, in tokens.
+        self.calls_left = calls_left  # How many more model calls this example, or learning, may make.
         self.corpus = Corpus(ask)
         self.shell = Shell(ask)
         self.tools = Tools(ask)
@@ -194,7 +196,9 @@ class Context:
 
     def llm_many(self, requests: Iterable[Prompt | Mapping[str, Any]]) -> list[Reply]:
         """Make several calls at once. Each is a prompt, or a dict of the arguments of `llm`."""
-        replies = self._ask("llm", {"requests": [_request(request) for request in requests]})
+        batch = [_request(request) for request in requests]
+        self.calls_left -= len(batch)
+        replies = self._ask("llm", {"requests": batch})
         return [Reply(**reply) for reply in replies]
 
     def count_tokens(self, prompt: Prompt) -> int:

@@ -1,13 +1,13 @@
-"""Text search and answer parsing for harnesses.
+"""Text search for harnesses.
 
-They are plain Python, because a forked worker that calls scikit-learn costs ten times as much as one that does not.
+It is plain Python, because a forked worker that calls scikit-learn costs ten times as much as one that does not.
 """
 
 import heapq
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
@@ -87,44 +87,3 @@ class TextIndex:
     def _bm25_weights(self, terms: Counter[str]) -> dict[str, float]:
         damping = _BM25_K1 * (1 - _BM25_B + _BM25_B * terms.total() / (self._mean_length or 1))
         return {term: self._idf[term] * count / (count + damping) for term, count in terms.items()}
-
-
-def read_answer(text: str, labels: Sequence[str] = ()) -> str:
-    """Return the answer in a model's reply, which is what follows its last "Answer:".
-
-    With `labels`, return the first of them that is named there, or the first line if none is.
-    """
-    after_thinking = text.rpartition("</think>")[2].partition("<think>")[0]
-    answer = re.split(r"(?i)answer\**\s*[:：]\**", after_thinking)[-1].strip()
-    if not labels:
-        # The answer may span lines. It ends where the model makes up another example, and code fences are dropped.
-        answer = answer.partition("\nInput:")[0]
-        return re.sub(r"(?m)^```.*\n?", "", answer).strip()
-
-    starts = {}
-    for label in labels:
-        mention = _find_label(label, answer)
-        if mention:
-            starts[label] = mention.start()
-    if starts:
-        # Of labels that start at the same place, the longest wins.
-        return min(starts, key=lambda label: (starts[label], -len(label), label))
-
-    for line in answer.splitlines():
-        if line.strip() and not line.startswith("```"):
-            return line.strip()
-    return ""
-
-
-def _find_label(label: str, text: str) -> re.Match[str] | None:
-    """Find the first place where the text names the label as a whole word."""
-    pattern = rf"(?<![A-Za-z0-9]){re.escape(label)}(?![A-Za-z0-9])"
-    if label[:1].isdigit():  # The label `1` is not part of `-1`, `0.1` or `1.5`.
-        pattern = rf"(?<![-\w])(?<!\d\.){pattern}(?!\.?\d)"
-    flags = re.NOFLAG
-    text_is_one_character = len(text.strip(".*() ")) == 1
-    if len(label) > 1 or text_is_one_character:  # In a longer text, the word "a" is not the label `A`.
-        flags |= re.IGNORECASE
-    if label.isascii():
-        flags |= re.ASCII
-    return re.search(pattern, text, flags)

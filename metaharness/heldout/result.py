@@ -5,12 +5,17 @@ from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
-from metaharness.heldout.statistics import Gain, Scores, gain_between
+from metaharness.heldout.caveats import DataFacts
+from metaharness.heldout.drift import Drift
+from metaharness.heldout.statistics import Gain, Inputs, Scores, gain_between
 from metaharness.heldout.votes import Vote
+from metaharness.heldout.without_model import WithoutModel
 from metaharness.models.ledger import Cost
 from metaharness.runs.harness_files import HarnessFiles
 from metaharness.runs.records import Candidate, Result, ranked
 from metaharness.storage import digest
+
+_CONSTANT_SHARE = 0.98  # A harness that gives one answer this often counts as constant.
 
 
 @dataclass(frozen=True)
@@ -46,10 +51,10 @@ class TestedHarness:
         """The candidate, with its test result in the place of its search result."""
         return replace(self.candidate, status="complete", result=self.result)
 
-    def gain_over(self, other: "TestedHarness", models: Sequence[str]) -> Gain:
+    def gain_over(self, other: "TestedHarness", models: Sequence[str], inputs: Inputs) -> Gain:
         if other is self:
             return Gain(0.0, 0.0, 0.0)
-        return gain_between([self.scores[model] for model in models], [other.scores[model] for model in models])
+        return gain_between([self.scores[model] for model in models], [other.scores[model] for model in models], inputs)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +67,11 @@ class HeldOutResult:
     vote: Vote | None  # The baseline with the winner's compute, if the winner uses more.
     missing_models: Mapping[str, str]  # Why each could not be called, by its name.
     ungraded: int  # The test examples that were left out because they cannot be graded.
-    held_out: bool  # False if the test split is the search split, as in the paper's terminal task.
+    inputs: Inputs  # Of the test examples.
+    data: DataFacts
+    commonest_answer_share: float | None  # Among the winner's answers.
+    without_model: WithoutModel | None  # The winner, with every reply empty.
+    drift: Drift | None  # What a fresh sample showed of the stored replies that were used again.
     times_opened: int  # How often this test set has been used, in any run.
     winners_tested: int  # For how many different winners it has been used.
     spent_by: Mapping[str, Cost]  # By role, such as "model" or "votes".
@@ -77,7 +86,7 @@ class HeldOutResult:
     @property
     def gain(self) -> Gain:
         """The winner's gain over the baseline, with the run's own model."""
-        return self.winner.gain_over(self.baseline, self.models[:1])
+        return self.winner.gain_over(self.baseline, self.models[:1], self.inputs)
 
     @property
     def verdict(self) -> str:
@@ -91,12 +100,34 @@ class HeldOutResult:
         """How much lower the winner scored in the test than in the search."""
         return self.winner.candidate.search_result.score - self.winner.result.score
 
+    @property
+    def baseline_drop(self) -> float:
+        """The same for the baseline. That much comes from the splits, and not from the search."""
+        return self.baseline.candidate.search_result.score - self.baseline.result.score
+
+    @property
+    def held_out(self) -> bool:
+        """False if the search has seen most of the test's inputs, as it has in the paper's terminal task."""
+        return not self.data.tests_on_search_split and 2 * self.data.overlap.get("search", 0) <= self.data.examples
+
+    @property
+    def gain_on_unseen(self) -> Gain | None:
+        """The gain on the test examples whose input no other split has, if there are both kinds."""
+        if not 0 < len(self.data.seen) < self.data.examples:
+            return None
+        own_model = self.models[0]
+        unseen = {
+            dataset: {example: score for example, score in scores.items() if (dataset, example) not in self.data.seen}
+            for dataset, scores in self.winner.scores[own_model].items()
+        }
+        return gain_between([unseen], [self.baseline.scores[own_model]], self.inputs)
+
     def rows_by_model(self) -> list[dict[str, Any]]:
         """Return, for each harness, its score with each model, and its change from `reference` over all the models."""
         rows = []
         for harness in self.harnesses:
             scores = {model: result.score for model, result in harness.results.items()}
-            change = harness.gain_over(self.reference, self.models)
+            change = harness.gain_over(self.reference, self.models, self.inputs)
             rows.append(
                 {
                     "name": harness.name,
@@ -111,6 +142,9 @@ class HeldOutResult:
     def to_json(self) -> dict[str, Any]:
         best_first = ranked(harness.with_test_result for harness in self.harnesses)
         controls = [candidate.name for candidate in best_first if candidate.control]
+        without_model = None
+        if self.without_model:
+            without_model = asdict(self.without_model) | {"plain_code": self.without_model.is_plain_code}
         return {
             "winner": self.winner.name,
             "winner_id": self.winner.candidate.id,
@@ -120,6 +154,15 @@ class HeldOutResult:
             "interval": [self.gain.low, self.gain.high],
             "verdict": self.verdict,
             "drop": self.drop,
+            "baseline_drop": self.baseline_drop,
+            "distinct_inputs": self.data.distinct_inputs,
+            "overlap": self.data.overlap,
+            "gain_on_unseen": asdict(self.gain_on_unseen) if self.gain_on_unseen else None,
+            "majority_rate": self.data.majority_rate,
+            "commonest_answer_share": self.commonest_answer_share,
+            "constant_answers": (self.commonest_answer_share or 0) >= _CONSTANT_SHARE,
+            "without_model": without_model,
+            "drift": asdict(self.drift) if self.drift else None,
             "same_compute": asdict(self.vote) | {"verdict": self.vote.gain.verdict} if self.vote else None,
             "control": controls[0] if controls else None,
             "opened": self.times_opened,

@@ -13,6 +13,7 @@ from metaharness.estimation.estimate import Estimator
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.scoring import evaluate
 from metaharness.heldout.settings import WinnerSettings
+from metaharness.heldout.stored_results import StoredResults
 from metaharness.models.base import Usage
 from metaharness.models.gateway import Gateway
 from metaharness.reporter import Reporter
@@ -36,6 +37,7 @@ class _ExampleCost(NamedTuple):
 
 async def select(run: History, evaluator: Evaluator, settings: WinnerSettings, reporter: Reporter) -> Selection:
     """Score the finalists on the select split, and choose the winner and the baseline."""
+    StoredResults(run, "select").keep_only_under_same_limits(evaluator)
     results: dict[int, Result] = {}
     for finalist in finalists_to_score(run, evaluator, settings):
         work = Estimator(evaluator).repeat(finalist.search_result, "select").work

@@ -24,3 +24,5 @@ class HeldOutSettings(Strict):
     also: list[Text]
     against: Text | None
     votes: NonNegativeInt
+    winner_only: bool = False
+    fresh: bool = False

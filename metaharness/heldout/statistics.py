@@ -1,17 +1,28 @@
-"""The gain of one harness over another, and its confidence interval."""
+"""The gain of one harness over another, and its confidence interval.
+
+One method serves for right-or-wrong and fractional scores, repeated inputs, several trials and several data sets.
+"""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean
-from typing import Literal
+from typing import Literal, NamedTuple
+
+from metaharness.data.dataset import Dataset
+from metaharness.data.splits import comparable
+from metaharness.runs.records import ExampleKey
 
 _Z_95 = NormalDist().inv_cdf(0.975)  # For a two-sided 95% interval.
 _Z_POWER = NormalDist().inv_cdf(0.8)  # For finding a true gain four times in five.
 _ASSUMED_DISAGREEMENT = 0.25  # The share of examples on which two harnesses are taken to differ.
+_ROUNDING = 1e-12
 
-# One harness's score on each example, by data set and example id.
+# One harness's score on each example, by data set and example id. An example's trials are averaged.
 Scores = Mapping[str, Mapping[str, float]]
+# For each example, a value that is the same for all examples with the same input.
+Inputs = Mapping[ExampleKey, Hashable]
 
 
 @dataclass(frozen=True)
@@ -31,48 +42,80 @@ class Gain:
         return "no clear gain"
 
 
-def gain_between(new: Sequence[Scores], old: Sequence[Scores]) -> Gain:
+class Unit(NamedTuple):
+    """All the examples that have one input. A harness tends to get them right or wrong together, so they count once."""
+
+    weight: float  # Their share of the score. The weights of all units add up to 1.
+    difference: float  # Their mean difference in score between the two harnesses.
+
+
+def inputs_of(datasets: Iterable[Dataset], split: str) -> Inputs:
+    return {(dataset.name, item.id): comparable(item.input) for dataset in datasets for item in dataset.items(split)}
+
+
+def gain_between(new: Sequence[Scores], old: Sequence[Scores], inputs: Inputs | None = None) -> Gain:
     """Return the gain of one harness over another. Each has one `Scores` for each model that it was tested on.
 
-    An example counts once, with its mean over the models.
+    An example counts with its mean over the models, and only if all have a score for it. Without `inputs`, all
+    examples are taken to differ.
     """
+    differences: dict[str, dict[str, float]] = defaultdict(dict)
+    for dataset, examples in new[0].items():
+        for example in examples:
+            if all(example in scores.get(dataset, {}) for scores in [*new, *old]):
+                new_score = fmean(scores[dataset][example] for scores in new)
+                differences[dataset][example] = new_score - fmean(scores[dataset][example] for scores in old)
 
-    def mean_over_models(harness: Sequence[Scores], dataset: str, example: str) -> float:
-        return fmean(scores[dataset][example] for scores in harness)
+    weights: dict[Hashable, float] = defaultdict(float)
+    weighted_differences: dict[Hashable, float] = defaultdict(float)
+    for dataset, by_example in differences.items():
+        weight = 1 / len(by_example) / len(differences)  # The score is a mean over the data sets of each one's mean.
+        for example, difference in by_example.items():
+            unit = inputs[dataset, example] if inputs else (dataset, example)
+            weights[unit] += weight
+            weighted_differences[unit] += weight * difference
+    return paired_gain([Unit(weight, weighted_differences[unit] / weight) for unit, weight in weights.items()])
 
-    differences = [
-        [mean_over_models(new, dataset, example) - mean_over_models(old, dataset, example) for example in examples]
-        for dataset, examples in new[0].items()
-    ]
-    return paired_gain(differences)
 
+def paired_gain(units: Sequence[Unit]) -> Gain:
+    """Return the weighted mean difference, with a score interval.
 
-def paired_gain(differences_by_dataset: Sequence[Sequence[float]]) -> Gain:
-    """Return the mean, over the data sets, of each one's mean difference in score on an example.
+    The interval holds each true gain `g` that a test does not reject. That test accepts `g` where
 
-    The interval is the adjusted Wald interval of Bonett and Price. It adds one imagined win and one imagined loss,
-    which the data sets share. Without those, a few examples that happen to agree would look like certainty.
+        (sum of w * (d - g)) ** 2  <=  z ** 2 * (sum of (w * (d - g)) ** 2 + caution)
+
+    for units of weight `w` and difference `d`. With g = 0 and right-or-wrong scores, that is McNemar's test. The
+    variance is taken about `g` and not about the mean, so a single heavy unit cannot make a gain look certain.
+
+    `caution` stands for one imagined win and one imagined loss, as large as the largest difference that was seen.
+    Without it, a few units that happen to agree would look like certainty.
     """
-    dataset_count = len(differences_by_dataset)
-    imagined_examples = 2 / dataset_count  # For each data set. They add 0 to its sum, and 1 each to its sum of squares.
-    centre = 0.0
-    variance = 0.0
-    for differences in differences_by_dataset:
-        size = len(differences) + imagined_examples
-        mean = sum(differences) / size
-        mean_square = (sum(difference * difference for difference in differences) + imagined_examples) / size
-        centre += mean / dataset_count
-        variance += (mean_square - mean**2) / size / dataset_count**2
+    if not units:
+        return Gain(0.0, -1.0, 1.0)
+    mean = math.fsum(unit.weight * unit.difference for unit in units)
+    if abs(mean) < _ROUNDING:
+        mean = 0.0
+    largest_difference = max(abs(unit.difference) for unit in units)
+    if largest_difference < _ROUNDING:
+        largest_difference = 1
+    squared_weights = sum(unit.weight**2 for unit in units)
+    caution = 2 * largest_difference**2 * squared_weights / len(units)
 
-    gain = fmean(fmean(differences) for differences in differences_by_dataset)
-    margin = _Z_95 * math.sqrt(variance)
-    # The interval is widened to hold the measured gain, and kept within what a difference of scores can be.
-    low = max(-1.0, min(gain, centre - margin))
-    high = min(1.0, max(gain, centre + margin))
-    return Gain(gain, low, high)
+    # With the squares multiplied out, the test accepts `g` where a * g**2 - 2 * b * g + c <= 0.
+    a = 1 - _Z_95**2 * squared_weights
+    b = mean - _Z_95**2 * sum(unit.weight**2 * unit.difference for unit in units)
+    c = mean**2 - _Z_95**2 * (sum((unit.weight * unit.difference) ** 2 for unit in units) + caution)
+    if a <= 0:  # The weight lies on fewer than four units, from which nothing can be told.
+        return Gain(mean, -1.0, 1.0)
+    half_width = math.sqrt(max(0, b**2 - a * c))
+    return Gain(mean, max(-1.0, (b - half_width) / a), min(1.0, (b + half_width) / a))
 
 
-def smallest_detectable_gain(sizes: Sequence[int]) -> float:
-    """Return the smallest true gain that data sets of these sizes detect with a power of 80%."""
-    standard_error = math.sqrt(_ASSUMED_DISAGREEMENT * sum(1 / size for size in sizes)) / len(sizes)
+def smallest_detectable_gain(datasets: Sequence[Dataset], split: str) -> float:
+    """Return the smallest true gain that a split detects with a power of 80%."""
+    weights: dict[Hashable, float] = defaultdict(float)
+    for dataset in datasets:
+        for item in dataset.items(split):
+            weights[comparable(item.input)] += 1 / len(dataset.items(split)) / len(datasets)
+    standard_error = math.sqrt(_ASSUMED_DISAGREEMENT * sum(weight**2 for weight in weights.values()))
     return min(1.0, (_Z_95 + _Z_POWER) * standard_error)

@@ -13,10 +13,11 @@ from statistics import fmean
 from metaharness.estimation.estimate import Estimate, Estimator
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.scoring import evaluate
-from metaharness.heldout.statistics import Gain, Scores, gain_between
+from metaharness.heldout.statistics import Gain, Inputs, Scores, gain_between
 from metaharness.reporter import Reporter
+from metaharness.runs.experience import read_outcomes
 from metaharness.runs.harness_files import HarnessFiles
-from metaharness.runs.records import Result
+from metaharness.runs.records import Outcome, Result
 from metaharness.runs.trace import last_events, trace_path
 
 _TEMPERATURE = 0.7  # For the further samples, in calls whose own temperature is 0.
@@ -30,6 +31,9 @@ class Vote:
     needed: int  # The samples that would match the winner's compute in full. `test.votes` may allow fewer.
     score: float
     gain: Gain  # The winner's gain over the vote.
+    calls: float  # What the vote used for each example.
+    tokens: float
+    temperature: float | None  # What was sent for the further samples. It is None if the provider takes none.
 
 
 def samples_to_match(winner: Result, baseline: Result) -> int:
@@ -81,9 +85,28 @@ async def majority_scores(
     return scores
 
 
-def compare(winner: Scores, majority: Scores, *, samples: int, needed: int) -> Vote:
-    score = fmean(fmean(by_example.values()) for by_example in majority.values())
-    return Vote(samples, needed, score, gain_between([winner], [majority]))
+def compare(winner: Scores, majority: Scores, inputs: Inputs, test_folder: Path, *, samples: int, needed: int) -> Vote:
+    """`test_folder` is the one that `majority_scores` was given."""
+    first_samples = [outcome for outcome in read_outcomes(test_folder) if outcome.trial == 1]
+    further_samples = [outcome for outcome in read_outcomes(test_folder / "votes") if outcome.trial < samples]
+    outcomes = first_samples + further_samples
+    return Vote(
+        samples=samples,
+        needed=needed,
+        score=fmean(fmean(by_example.values()) for by_example in majority.values()),
+        gain=gain_between([winner], [majority], inputs),
+        calls=sum(outcome.calls for outcome in outcomes) / len(first_samples),
+        tokens=sum(outcome.context_tokens + outcome.completion_tokens for outcome in outcomes) / len(first_samples),
+        temperature=_temperature_sent(test_folder / "votes", further_samples),
+    )
+
+
+def _temperature_sent(folder: Path, outcomes: Sequence[Outcome]) -> float | None:
+    for outcome in outcomes:
+        call = last_events(trace_path(folder, outcome.dataset, outcome.example, outcome.trial)).get("llm")
+        if call and "reply" in call:
+            return None if "temperature" in call.get("dropped", ()) else float(call["temperature"])
+    return None
 
 
 def _score_of_majority(traces: Sequence[Path], read_ballot: Callable[[str], Hashable]) -> float:

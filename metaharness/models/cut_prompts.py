@@ -51,9 +51,11 @@ class CutPromptCheck:
         counted = completion.usage.prompt_tokens
         if counted < _SMALLEST_WINDOW or "usage" in completion.dropped or self._usage_is_constant:
             return False
-        if counted < least_prompt_count(request):
-            return True
-        is_at_risk = counted in _USUAL_WINDOWS or getattr(self._provider, "cuts_long_prompts", False)
+        is_at_risk = (
+            counted < least_prompt_count(request)
+            or counted in _USUAL_WINDOWS
+            or getattr(self._provider, "cuts_long_prompts", False)
+        )
         return is_at_risk and rough_prompt_count(request) > self._longest_whole_prompt
 
 

@@ -19,7 +19,8 @@ _CUT_OFF = {"length", "max_tokens", "model_length", "model_context_window_exceed
 _CALLS_TOOLS = {"tool_calls", "tool_use", "function_call"}
 _REFUSED = {
     *("content_filter", "refusal", "safety", "recitation", "blocklist", "prohibited_content", "spii"),
-    *("image_safety", "language", "guardrail_intervened", "content_filtered"),
+    *("image_safety", "image_prohibited_content", "image_recitation", "language"),
+    *("guardrail_intervened", "content_filtered"),
 }
 _ABANDONED = {"error", "abort", "insufficient_system_resource"}
 

@@ -65,11 +65,12 @@ def most_prompt_tokens(request: Request) -> int:
 def least_prompt_count(request: Request) -> int:
     """Return a number of tokens that the messages are almost sure to exceed, with any tokenizer."""
     text = " ".join(part.get("text") or "" for part in _parts_of(request))
-    return max(len(text.split()) * 9 // 10, len(text.encode(errors="replace")) // 12)
+    extra_bytes = len(text.encode(errors="replace")) - len(text)  # Chinese, for one, has no spaces between words.
+    return max(len(text.split()) * 9 // 10, extra_bytes // 8, len(text) // 64)
 
 
 def _parts_of(request: Request) -> list[dict[str, Any]]:
-    parts = []
+    parts: list[dict[str, Any]] = []
     for message in request.messages:
         content = message.get("content") or ""
         parts += content if isinstance(content, list) else [{"type": "text", "text": content}]

@@ -2,9 +2,13 @@
 
 import asyncio
 import threading
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future, wait
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, closing
 from typing import Any, TypeVar
+
+from metaharness.concurrency import run_concurrently
+from metaharness.export.serving import ExportServer
 
 T = TypeVar("T")
 
@@ -46,3 +50,24 @@ class BackgroundLoop:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+
+class BackgroundServer:
+    """An export's server, on a background loop of its own."""
+
+    def __init__(self, opening: AbstractAsyncContextManager[ExportServer]) -> None:
+        self._loop = BackgroundLoop()
+        self._resources = AsyncExitStack()
+        try:
+            self._server = self._loop.run(self._resources.enter_async_context(opening))
+        except BaseException:
+            self.close()
+            raise
+
+    def solve_many(self, texts: Sequence[str]) -> list[str]:
+        return self._loop.run(run_concurrently(self._server.solve(text) for text in texts))
+
+    def close(self) -> None:
+        if not self._loop.closed:
+            with closing(self._loop):
+                self._loop.run(self._resources.aclose())

@@ -11,6 +11,7 @@ from metaharness.operations.existing_run import open_run
 from metaharness.operations.heldout import find_winner
 from metaharness.reporter import Reporter, SilentReporter
 from metaharness.runs.folder import check_free
+from metaharness.runs.trace import trace_path
 
 
 async def export(config: Config, candidate_key: str | None, to: str | None, reporter: Reporter) -> tuple[Path, str]:
@@ -28,10 +29,10 @@ async def export(config: Config, candidate_key: str | None, to: str | None, repo
 
         experiment.check_may_run([candidate.origin], reporter)
         async with open_evaluator(experiment, run.path, "export", SilentReporter(), replay_only=True) as evaluator:
-            recordings = {
-                dataset.name: await learning.record(evaluator, run.files[candidate.id], dataset)
-                for dataset in evaluator.datasets
-            }
+            recordings = {}
+            for dataset in evaluator.datasets:
+                trace = trace_path(run.experience.folder(candidate), dataset.name, "learn")
+                recordings[dataset.name] = await learning.record(evaluator, run.files[candidate.id], dataset, trace)
         destination = Path(to).expanduser() if to else Path("exports", f"{run.path.resolve().name}-{candidate.label}")
         usage = write_export(run, candidate, experiment, recordings, destination)
         return destination, usage

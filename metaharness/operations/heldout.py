@@ -14,6 +14,7 @@ from metaharness.errors import MissingKey, UserError
 from metaharness.estimation import caps
 from metaharness.estimation.estimate import Estimate, Estimator, combined
 from metaharness.evaluation.evaluator import Evaluator
+from metaharness.evaluation.regrading import regrade_if_outdated
 from metaharness.heldout import selection
 from metaharness.heldout.result import HeldOutResult
 from metaharness.heldout.testing import HeldOutPlan, HeldOutTest
@@ -22,6 +23,7 @@ from metaharness.operations.existing_run import open_run
 from metaharness.reporter import Reporter
 from metaharness.runs.records import Candidate
 from metaharness.runs.run import Run
+from metaharness.search.hard import with_hard_set
 
 
 async def test(config: Config, reporter: Reporter) -> HeldOutResult:
@@ -47,18 +49,23 @@ async def test(config: Config, reporter: Reporter) -> HeldOutResult:
             open_evaluator(experiment, run.path, "test", reporter, other_models=other_models) as evaluator,
             evaluator.gateway.finishing_calls_in_flight(),
         ):
+            await _regrade(run, experiment, evaluator, reporter)
             plan = HeldOutPlan(
                 extra_harnesses=extras,
                 other_models=[evaluator.gateway.with_model(model, "model") for model in models],
                 missing_models=missing_models,
                 against=against,
-                max_vote_samples=settings.test.votes,
+                max_vote_samples=0 if settings.test.winner_only else settings.test.votes,
+                winner_only=settings.test.winner_only,
+                fresh=settings.test.fresh,
                 all_at_once=settings.smoke.running,
             )
             test_trials = settings.test.trials or evaluator.trials
             held_out_test = HeldOutTest(run, replace(evaluator, trials=test_trials), plan, reporter)
             estimate = _estimate_selection(run, evaluator, settings) + held_out_test.estimate()
             _announce(estimate, [settings.test.model_dump(), list(other_models)], run, evaluator, settings, reporter)
+            if not settings.smoke.running:
+                _note_the_cheaper_test(held_out_test, reporter)
 
             chosen = await selection.select(run, evaluator, settings.winner, reporter)
             return await held_out_test.carry_out(chosen)
@@ -76,9 +83,26 @@ async def find_winner(run: Run, experiment: Experiment, reporter: Reporter, *, c
         open_evaluator(experiment, run.path, "test", reporter, replay_only=not has_select_split) as evaluator,
         evaluator.gateway.finishing_calls_in_flight(),
     ):
+        await _regrade(run, experiment, evaluator, reporter)
         _announce(_estimate_selection(run, evaluator, settings), "selection", run, evaluator, settings, reporter)
         chosen = await selection.select(run, evaluator, settings.winner, reporter)
         return chosen.winner
+
+
+async def _regrade(run: Run, experiment: Experiment, evaluator: Evaluator, reporter: Reporter) -> None:
+    await regrade_if_outdated(run, with_hard_set(evaluator, experiment.data.prepared, run.path), reporter)
+
+
+def _note_the_cheaper_test(test: HeldOutTest, reporter: Reporter) -> None:
+    whole_tokens = test.estimate().total.tokens
+    smaller_tokens = (
+        replace(test, plan=replace(test.plan, winner_only=True, max_vote_samples=0)).estimate().total.tokens
+    )
+    if smaller_tokens < whole_tokens:
+        reporter.note(
+            f"The test split will take about {whole_tokens:,} tokens. "
+            f"test.winner_only=true tests only the winner and the baseline, for about {smaller_tokens:,}."
+        )
 
 
 def _estimate_selection(run: Run, evaluator: Evaluator, settings: Settings) -> Estimate:

@@ -13,6 +13,8 @@ from metaharness.data.dataset import Dataset
 from metaharness.errors import UserError
 from metaharness.estimation.least_cost import check_affordable
 from metaharness.evaluation.evaluator import Evaluator
+from metaharness.evaluation.regrading import regrade_if_outdated
+from metaharness.grading.grade import GRADER_VERSION
 from metaharness.heldout.statistics import smallest_detectable_gain
 from metaharness.operations import header
 from metaharness.operations.estimates import announce_search
@@ -75,7 +77,10 @@ async def open_search(
             run = _record_start(experiment, path, run, evaluator, reporter)
             if adds_experience:
                 _add_starting_experience(experiment, run)
+            elif not (run.experience.path / "train").exists():
+                warm_start.add_training_examples(run, experiment.data.sampled)
             evaluator = await _with_final_search_set(experiment, evaluator, path, reporter)
+            await regrade_if_outdated(run, evaluator, reporter)
             if not plan.smoke:
                 reporter.note(_describe_resolution(evaluator.datasets, evaluator.count_trials("search")))
             if seeds:
@@ -153,6 +158,7 @@ def _record_start(experiment: Experiment, path: Path, run: Run | None, evaluator
         sandbox=experiment.sandbox.name,
         priced=evaluator.gateway.meter.priced,
         versions=header.versions(),
+        grader_version=GRADER_VERSION,
     )
     run.record(started)
     return run
@@ -184,7 +190,9 @@ def _describe_resolution(datasets: Sequence[Dataset], search_trials: int) -> str
     for split in ("search", "test"):
         sizes = [len(dataset.items(split)) for dataset in datasets]
         if all(sizes):
-            clauses.append(f"{100 * smallest_detectable_gain(sizes):.0f} points on {sum(sizes)} {split} examples")
+            clauses.append(
+                f"{100 * smallest_detectable_gain(datasets, split):.0f} points on {sum(sizes)} {split} examples"
+            )
     text = f"The smallest gain that these sets can resolve is about {' and '.join(clauses)}."
     if search_trials < _FEW_TRIALS:
         text += " Warning: on so few search examples gains cannot be resolved. Add examples, or raise task.trials."

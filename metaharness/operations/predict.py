@@ -1,5 +1,7 @@
 """The `predict` command, which answers each row of a file with an exported harness."""
 
+import csv
+import io
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,11 +11,11 @@ from typing import Any
 from metaharness.concurrency import run_concurrently
 from metaharness.config.loading import Config
 from metaharness.data import sources
-from metaharness.data.tables import EXTRA_COLUMN_PREFIX, Columns
+from metaharness.data.tables import EXTRA_COLUMN_PREFIX, Columns, with_numbers_parsed
 from metaharness.errors import HarnessError, UserError
 from metaharness.export.folder import read_manifest
 from metaharness.export.serving import ExportServer, serve_export
-from metaharness.report.result_table import ResultTable
+from metaharness.report.result_table import disarm_formula
 from metaharness.reporter import Reporter
 from metaharness.runs.journal import Journal, read_lines
 from metaharness.storage import digest, json_line, write_atomically
@@ -52,8 +54,10 @@ async def predict(request: PredictRequest, config: Config, reporter: Reporter) -
 
     row_answers = [answers.get(row["input"], {}) for row in rows]
     failed = sum("error" in answer for answer in row_answers)
-    new_columns = ["prediction", "error"] if failed else ["prediction"]
-    _write_rows(output, [_with_answer(row, answer, new_columns) for row, answer in zip(rows, row_answers, strict=True)])
+    fields = ["prediction", "error"] if failed else ["prediction"]
+    new_columns = {field: _free_column_name(field, rows) for field in fields}
+    answered = [_with_answer(row, answer, new_columns) for row, answer in zip(rows, row_answers, strict=True)]
+    _write_rows(output, answered, list(new_columns.values()))
     if not failed:
         progress.path.unlink()
     return {"file": str(output), "rows": len(rows), "failed": failed}
@@ -103,27 +107,34 @@ async def _answer_all(
     return answers
 
 
-def _with_answer(row: Row, answer: Answer, new_columns: Sequence[str]) -> Row:
-    """Return the user's own columns, and then the new ones. A new column never replaces one of the user's."""
-    cells = {
-        key.removeprefix(EXTRA_COLUMN_PREFIX): value
-        for key, value in row.items()
-        if key.startswith(EXTRA_COLUMN_PREFIX)
-    }
-    for name in new_columns:
-        column = name
-        while column in cells:
-            column = f"new_{column}"
-        cells[column] = answer.get(name, "")
-    return cells
+def _with_answer(row: Row, answer: Answer, new_columns: Mapping[str, str]) -> Row:
+    """Return the user's own columns, and then the new ones."""
+    prefix = EXTRA_COLUMN_PREFIX
+    cells = {key.removeprefix(prefix): value for key, value in row.items() if key.startswith(prefix)}
+    return cells | {column: answer.get(field, "") for field, column in new_columns.items()}
 
 
-def _write_rows(output: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    if output.suffix.lower() == ".csv":
-        ResultTable([{name: _as_cell(value) for name, value in row.items()} for row in rows]).save(output)
-    else:
-        write_atomically(output, b"".join(json_line(row) for row in rows))
+def _free_column_name(name: str, rows: Sequence[Row]) -> str:
+    """Return a name for a new column, which never replaces one of the user's."""
+    while any(f"{EXTRA_COLUMN_PREFIX}{name}" in row for row in rows):
+        name = f"new_{name}"
+    return name
+
+
+def _write_rows(output: Path, rows: Sequence[Mapping[str, Any]], added_columns: Sequence[str]) -> None:
+    """The user's own cells stay as they were. Only what a model wrote is kept from running as a formula."""
+    if output.suffix.lower() != ".csv":
+        write_atomically(output, b"".join(json_line(with_numbers_parsed(row)) for row in rows))
+        return
+    own_columns = dict.fromkeys(column for row in rows for column in row if column not in added_columns)
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow([*own_columns, *added_columns])
+    for row in rows:
+        own_cells = [_as_cell(row.get(column)) for column in own_columns]
+        writer.writerow([*own_cells, *(disarm_formula(row[column]) for column in added_columns)])
+    write_atomically(output, text.getvalue().encode("utf-8-sig", "replace"))
 
 
 def _as_cell(value: object) -> object:
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+    return json.dumps(with_numbers_parsed(value), ensure_ascii=False) if isinstance(value, list | dict) else value

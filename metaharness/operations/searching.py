@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from metaharness.config.experiment import Experiment
-from metaharness.config.loading import Config
+from metaharness.config.loading import Config, in_existing_folder
 from metaharness.config.objects import build_proposer
 from metaharness.config.settings import OWN_OPTIMISER, Settings
 from metaharness.errors import BudgetSpent, UserError, require_extra
@@ -33,8 +33,7 @@ async def search(config: Config, reporter: Reporter) -> SearchOutcome:
     settings = config.settings
     proposer = build_proposer(settings)
     check_optimiser(settings.optimiser, proposer)
-    experiment = Experiment.build(config)
-    path = config.run_path or default_folder(experiment, proposer, proposer.name)
+    experiment, path = _experiment_and_folder(config, proposer, proposer.name)
     async with open_search(experiment, path, plan_of(settings), proposer, reporter) as opened:
         if opened.plan.rival:
             return await opened.within_budget(partial(_optimise_with_rival, opened, settings.optimiser))
@@ -44,8 +43,7 @@ async def search(config: Config, reporter: Reporter) -> SearchOutcome:
 
 async def ask(config: Config, to: str | None, reporter: Reporter) -> tuple[Path, Path]:
     """Evaluate whatever is waiting, and prepare a folder for the next iteration. Return the run, and that folder."""
-    experiment = Experiment.build(config)
-    path = config.run_path or default_folder(experiment, build_proposer(config.settings), ASK_ORIGIN)
+    experiment, path = _experiment_and_folder(config, build_proposer(config.settings), ASK_ORIGIN)
     async with open_search(experiment, path, _plan_for_outsider(config.settings, 0), None, reporter) as opened:
         outcome = await opened.within_budget(opened.evaluate_seeds)
         if outcome.cap:
@@ -106,6 +104,17 @@ def check_optimiser(name: str, proposer: Proposer) -> None:
         raise UserError(f"{name} writes with the proposer's model: add proposer=agent, or another that has one.")
     if name in ("gepa", "openevolve"):
         require_extra("compare", name)
+
+
+def _experiment_and_folder(config: Config, proposer: Proposer, last_word_of_name: str) -> tuple[Experiment, Path]:
+    experiment = Experiment.build(config)
+    if config.run_path:
+        return experiment, config.run_path
+    path = default_folder(experiment, proposer, last_word_of_name)
+    config = in_existing_folder(config, path)
+    if config.settings.reader_version != experiment.settings.reader_version:
+        experiment = Experiment.build(config)
+    return experiment, path
 
 
 def _plan_for_outsider(settings: Settings, iterations: int) -> SearchPlan:

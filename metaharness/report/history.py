@@ -33,6 +33,8 @@ def remarks(candidate: Candidate) -> str:
         notes.append(f"{result.failed} failed")
     if result.timed_out:
         notes.append(f"{result.timed_out} ran out of time")
+    if result.ungraded:
+        notes.append(f"{result.ungraded} not graded")
     if result.truncated:
         notes.append(f"{counted(result.truncated, 'reply', 'replies')} cut off")
     return ", ".join([*notes, *flags])

@@ -11,6 +11,7 @@ from metaharness.plurals import counted
 from metaharness.report import history, verdict
 from metaharness.report.terminal import left, print_lines, print_table, right
 from metaharness.report.words import percent, signed_points, spending
+from metaharness.runs.experience import commonest_error
 from metaharness.runs.records import Candidate, frontier, ranked
 from metaharness.search.outcome import SearchOutcome
 
@@ -27,7 +28,7 @@ def print_search(outcome: SearchOutcome, *, under_make: bool) -> None:
     print_lines("", "The frontier, on the search set:")
     history.print_candidates(best_first, outcome.candidates)
     _warn_if_a_control_is_as_good(best_first[0], outcome.candidates)
-    if all(candidate.result for candidate in outcome.candidates if candidate.is_seed):
+    if not any(candidate.is_seed and candidate.status in ("pending", "stopped") for candidate in outcome.candidates):
         run = shlex.quote(str(outcome.path))
         print_lines("", "Search scores flatter the winner. Next, the held-out test:")
         print_lines(f"  make test-heldout RUN={run}" if under_make else f"  metaharness test {run}")
@@ -64,6 +65,8 @@ def print_evaluation(candidate: Candidate, folder: Path) -> None:
     result = candidate.search_result
     size = f"{counted(result.examples, 'search example')}, {counted(result.calls, 'call')}"
     print_lines(f"{candidate.name}: {history.summary(candidate)}", f"{size}. The traces are in {folder}.")
+    if result.failed:
+        print_lines(f"The commonest error: {commonest_error(folder)}")
 
 
 def print_held_out_test(test: HeldOutResult) -> None:

@@ -36,6 +36,7 @@ class Started:
     sandbox: str = ""
     priced: bool = True  # Whether every model has a known price.
     versions: Mapping[str, str] = field(default_factory=dict)
+    grader_version: int = 1
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Evaluated:
 
 
 @dataclass(frozen=True)
-class Dropped:
+class RacedOut:
     """Racing stopped a candidate. It has no score, since a mean over some examples cannot be compared with others."""
 
     id: int
@@ -100,11 +101,26 @@ class Stopped:
 
 
 @dataclass(frozen=True)
+class SetAside:
+    """The user has dropped a candidate, so that the run goes on without it."""
+
+    id: int
+
+
+@dataclass(frozen=True)
+class Regraded:
+    """From here on, every score of the run is one that this version of the graders gives."""
+
+    grader_version: int
+
+
+@dataclass(frozen=True)
 class Asked:
     """The `ask` command prepared a folder for an iteration."""
 
     iteration: int
     folder: str
+    relative_folder: str = ""  # The same folder, as seen from the run's. It still holds when a project is moved.
 
 
 @dataclass(frozen=True)
@@ -115,13 +131,15 @@ class HeldOutOpened:
     baseline: int
 
 
-Event = Started | Proposed | Evaluated | Dropped | Stopped | Asked | HeldOutOpened
+Event = Started | Proposed | Evaluated | RacedOut | Stopped | SetAside | Regraded | Asked | HeldOutOpened
 
 _TYPES_BY_NAME: dict[str, type[Event]] = {
     "started": Started,
     "proposed": Proposed,
     "evaluated": Evaluated,
-    "dropped": Dropped,
+    "dropped": RacedOut,
+    "set_aside": SetAside,
+    "regraded": Regraded,
     "stopped": Stopped,
     "asked": Asked,
     "test": HeldOutOpened,

@@ -1,6 +1,7 @@
 """Reads `experience/`, for the user and for a proposer in its sandbox."""
 
 import difflib
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,23 @@ from metaharness.runs.journal import read_lines
 from metaharness.runs.records import Candidate, Outcome, example_scores
 from metaharness.runs.trace import last_events, trace_path
 
+_ERRORS_READ = 200
+
 
 def read_outcomes(folder: Path) -> list[Outcome]:
     """Return the outcomes that an evaluation has written to its folder so far."""
     return [Outcome(**line) for line in read_lines(folder / "scores.jsonl")]
+
+
+def commonest_error(folder: Path) -> str | None:
+    """Return the last line of the error that an evaluation's first failed trials had most often, if any failed."""
+    failed = [outcome for outcome in read_outcomes(folder) if outcome.failed][:_ERRORS_READ]
+    errors: Counter[str] = Counter()
+    for outcome in failed:
+        events = last_events(trace_path(folder, outcome.dataset, outcome.example, outcome.trial))
+        _, _, last_line = events.get("error", {}).get("text", "").strip().rpartition("\n")
+        errors[last_line] += 1
+    return max(errors, key=errors.__getitem__, default=None)
 
 
 @dataclass(frozen=True)
@@ -24,7 +38,13 @@ class Experience:
     path: Path
 
     def candidates(self) -> list[Candidate]:
-        return [Candidate.from_json(line) for line in read_lines(self.path / "index.jsonl")]
+        index = self.path / "index.jsonl"
+        if not index.exists():
+            raise UserError(
+                f"{index} is missing: restore it, or run `metaharness search run={self.path.parent}`. "
+                "That writes each candidate's code and result again from the journal, but not its traces."
+            )
+        return [Candidate.from_json(line) for line in read_lines(index)]
 
     def find(self, key: str) -> Candidate:
         """Return the candidate with this id, label or name, or raise `UserError`."""

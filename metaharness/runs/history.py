@@ -9,6 +9,7 @@ from metaharness.runs import events
 from metaharness.runs.experience import Experience
 from metaharness.runs.harness_files import HarnessFiles
 from metaharness.runs.journal import read_lines
+from metaharness.runs.moved import new_place
 from metaharness.runs.records import Candidate, frontier
 
 
@@ -39,6 +40,7 @@ class History:
         self.searched_since_test = False  # Whether a candidate was evaluated after the latest held-out test.
         self.usd_after: dict[int, float] = {}  # The search's spend when each evaluation ended, by candidate id.
         self.priced = True  # Whether every model that the search used has a known price.
+        self.grader_version = 1  # The version of the graders that the scores come from.
         self.recorded_seconds = 0.0  # The time that the run had taken at its latest event.
         for line in read_lines(path / "journal.jsonl"):
             self._apply(events.from_line(line), line["seconds"])
@@ -73,6 +75,13 @@ class History:
         match event:
             case events.Started():
                 self.priced = self.priced and event.priced
+                if not self.usd_after:  # Nothing has been graded yet.
+                    self.grader_version = event.grader_version
+            case events.Regraded():
+                self.grader_version = event.grader_version
+            case events.SetAside():
+                self._update(event.id, status="dropped", reason="you set it aside", result=None)
+                self.searched_since_test = bool(self.tests)
             case events.Proposed():
                 for candidate_id, proposal in event.proposals.items():
                     self.candidates[candidate_id] = proposal.as_candidate(candidate_id, event.iteration)
@@ -83,14 +92,16 @@ class History:
             case events.Evaluated():
                 self._update(event.id, status="complete", reason="", result=event.result)
                 self._note_evaluation(event.id, event.usd)
-            case events.Dropped():
+            case events.RacedOut():
                 self._update(event.id, status="partial", reason=event.reason)
                 self._note_evaluation(event.id, event.usd)
             case events.Stopped():
                 for candidate_id in event.ids:
                     self._update(candidate_id, status="stopped", reason=event.reason)
             case events.Asked():
-                self.asked[event.iteration] = Path(event.folder)
+                near_the_run = (self.path / event.relative_folder).resolve()
+                is_there = event.relative_folder and near_the_run.is_dir()
+                self.asked[event.iteration] = near_the_run if is_there else Path(new_place(event.folder, self.path))
             case events.HeldOutOpened():
                 self.tests.append(event)
                 self.searched_since_test = False

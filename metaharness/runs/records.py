@@ -16,6 +16,7 @@ Status = Literal[
     "complete",  # It has been scored on the whole search set.
     "partial",  # Racing stopped it early.
     "stopped",  # The search reached a cap first.
+    "dropped",  # The user has set it aside.
     "invalid",  # It failed validation.
     "duplicate",  # An earlier candidate has the same code.
 ]
@@ -35,6 +36,7 @@ class Outcome:
     completion_tokens: int
     truncated: int  # Replies that `max_tokens` cut off.
     timed_out: bool = False
+    ungraded: bool = False  # Whether the judge would give no verdict. The score is then 0.
 
     @property
     def key(self) -> ExampleKey:
@@ -57,6 +59,7 @@ class Result:
     learning_calls: int
     learning_tokens: int
     timed_out: int = 0
+    ungraded: int = 0
 
     @classmethod
     def of(cls, outcomes: Sequence[Outcome], learning_calls: int = 0, learning_tokens: int = 0) -> Self:
@@ -74,6 +77,7 @@ class Result:
             learning_calls=learning_calls,
             learning_tokens=learning_tokens,
             timed_out=sum(outcome.timed_out for outcome in outcomes),
+            ungraded=sum(outcome.ungraded for outcome in outcomes),
         )
 
     @property
@@ -142,7 +146,7 @@ class Candidate:
     def from_json(cls, flat: dict[str, Any]) -> Self:
         result = None
         if flat["examples"]:
-            result = Result(**{field.name: flat[field.name] for field in fields(Result)})
+            result = Result(**{field.name: flat[field.name] for field in fields(Result) if field.name in flat})
         own_fields = {field.name: flat[field.name] for field in fields(cls) if field.name != "result"}
         return cls(**own_fields, result=result)
 

@@ -42,7 +42,7 @@ class Run(History):
                 if event.turn:
                     self._write_iterations([event.iteration])
                 self._write_candidates(event.proposals)
-            case events.Evaluated() | events.Dropped():
+            case events.Evaluated() | events.RacedOut() | events.SetAside():
                 self._write_candidates([event.id])
             case events.Stopped():
                 self._write_candidates(event.ids)

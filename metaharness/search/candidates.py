@@ -3,6 +3,7 @@
 from functools import partial
 
 from metaharness.concurrency import run_concurrently
+from metaharness.errors import Outage
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.scoring import OnProgress, open_evaluation
 from metaharness.runs import events
@@ -22,7 +23,14 @@ async def evaluate_unfinished(run: Run, evaluator: Evaluator, progress: SearchPr
 
     async def evaluate_and_report(candidate: Candidate) -> None:
         on_progress = partial(progress.advance, candidate)
-        await _evaluate(candidate, races.get(candidate.iteration), run, evaluator, on_progress)
+        try:
+            await _evaluate(candidate, races.get(candidate.iteration), run, evaluator, on_progress)
+        except Outage as outage:
+            if not getattr(outage, "__notes__", None):  # Candidates that share a call also share its error.
+                outage.add_note(
+                    f"If only {candidate.label} meets this, `metaharness drop {candidate.id}` sets it aside."
+                )
+            raise
         progress.end_evaluation(run.candidates[candidate.id])
 
     progress.begin_evaluations(candidates)
@@ -44,7 +52,8 @@ def _race_for(iteration: int, run: Run, evaluator: Evaluator) -> Race | None:
         candidate.id: ExampleScores.of(candidate.label, run.experience.outcomes(candidate)) for candidate in earlier
     }
     frontier_scores = [scores[candidate.id] for candidate in frontier(earlier)]
-    if not frontier_scores:
+    has_lost_scores = any(len(member.scores) < len(evaluator.examples("search")) for member in frontier_scores)
+    if not frontier_scores or has_lost_scores:
         return None
     return Race(evaluator.examples("search"), list(scores.values()), frontier_scores, evaluator.seed)
 
@@ -75,4 +84,4 @@ async def _evaluate(
     lead = ExampleScores.of(candidate.label, outcomes).lead_over(beaten_by)
     standing = f"{-lead:.3g} behind" if lead < 0 else f"only {lead:.3g} ahead of"
     reason = f"racing stopped it after {result.examples} of {len(examples)} examples, {standing} {beaten_by.name}"
-    run.record(events.Dropped(candidate.id, reason, usd_so_far))
+    run.record(events.RacedOut(candidate.id, reason, usd_so_far))

@@ -8,6 +8,7 @@ from metaharness.estimation.forecast import AGENT_TURN_SECONDS, SearchForecast, 
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.models.gateway import Gateway
 from metaharness.reporter import Reporter
+from metaharness.runs.experience import commonest_error
 from metaharness.runs.history import History
 from metaharness.runs.records import Candidate
 from metaharness.search.settings import SearchPlan
@@ -55,6 +56,9 @@ class SearchProgress:
     def end_evaluation(self, candidate: Candidate) -> None:
         del self._trials_done[candidate.id]
         self._reporter.finish(candidate)
+        result = candidate.result
+        if result and 2 * result.failed >= result.examples * result.trials:
+            self._reporter.note(f"  Its commonest error: {commonest_error(self._run.experience.folder(candidate))}")
         self._announce_evaluations()
 
     @property

@@ -1,5 +1,6 @@
 """`Search`, whose `ask` and `tell` are the only way in which proposals join a run."""
 
+import os
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -73,7 +74,8 @@ class Search:
             workspace = await self._workspaces.make_temporary(confined=confined)
         else:
             workspace = await self._workspaces.make_lasting(folder)
-            self.run.record(events.Asked(workspace.iteration, str(folder)))
+            relative_folder = os.path.relpath(folder.resolve(), self.run.path.resolve())
+            self.run.record(events.Asked(workspace.iteration, str(folder), relative_folder))
         self._open_iterations[workspace.iteration] = OpenIteration(
             workspace, proposer_name, temporary=folder is None, confined=confined
         )

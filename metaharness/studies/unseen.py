@@ -18,6 +18,7 @@ from metaharness.data.dataset import Dataset
 from metaharness.errors import UserError
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.scoring import evaluate
+from metaharness.heldout.stored_results import StoredResults
 from metaharness.operations.estimates import announce_evaluations
 from metaharness.operations.existing_run import open_run
 from metaharness.operations.heldout import find_winner
@@ -57,6 +58,7 @@ async def test_unseen(config: Config, reporter: Reporter) -> tuple[ResultTable, 
             open_evaluator(experiment, run.path, "ood", reporter) as evaluator,
             evaluator.gateway.finishing_calls_in_flight(),
         ):
+            StoredResults(run, "ood").keep_only_under_same_limits(evaluator)
             all_files = [harness.files for harness in harnesses]
             await announce_evaluations(all_files, "test", evaluator, settings.budget, run.path, reporter)
             for harness, role in harnesses_with_roles:

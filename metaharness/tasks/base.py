@@ -3,13 +3,14 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from metaharness.data.dataset import Dataset, Item
-from metaharness.data.splits import normalise
+from metaharness.data.splits import comparable
 from metaharness.errors import UserError
+from metaharness.faults import retry_grader
 from metaharness.grading.grade import Grade
 from metaharness.models.base import Model, Usage
 from metaharness.models.embeddings import Embeddings
@@ -133,7 +134,11 @@ class Task(Protocol):
 
     async def grade(self, answer: str, item: Item) -> Grade:
         """Grade one answer. By default it must equal the target, but for case, spacing and a final full stop."""
-        return Grade(float(normalise(answer) == normalise(item.target)))
+        return Grade(float(any(comparable(answer) == comparable(target) for target in item.accepted_answers)))
+
+    async def regrade(self, dataset: Dataset, item: Item, answer: str) -> Grade | None:
+        """Grade a recorded answer again after a release has mended a shipped grader. None leaves its score as it is."""
+        return None
 
     def ballot(self, dataset: Dataset) -> Callable[[str], Hashable] | None:
         """Return a function that reads what an answer votes for, or None if answers cannot be voted on.
@@ -153,7 +158,8 @@ class Task(Protocol):
     @asynccontextmanager
     async def episode(self, dataset: Dataset, item: Item, attempt: Attempt) -> AsyncIterator[Episode]:
         """Set up one attempt at one example. A task overrides this if `grade` alone is not enough."""
-        yield Episode(lambda answer: self.grade(answer, item))
+        patience = attempt.gateway.provider.settings.patience
+        yield Episode(lambda answer: retry_grader(partial(self.grade, answer, item), patience))
 
 
 @runtime_checkable

@@ -119,3 +119,17 @@ def test_values_that_look_alike_in_a_folder_s_name_still_get_their_own():
 def test_what_cannot_be_swept_is_refused(word):
     with pytest.raises(UserError, match=r"swe(ep|pt)"):
         expand(Overrides.parse([word]))
+
+
+@pytest.mark.parametrize("value", ["123", "true", "null", "[a]", "'quoted'", "it's ${x}", "1.10"])
+def test_a_string_from_python_stays_that_string(value):
+    given = {"model": "openai", "model.name": value, "model.extra.user": value, "model.extra.stop": [value]}
+    model = new_config(Overrides.from_values(given)).values["model"]
+    assert model["name"] == value
+    assert model["extra"] == {"user": value, "stop": [value]}
+
+
+def test_other_values_from_python_keep_their_types():
+    extra = {"ids": [1, 2], "top_p": 0.5, "store": False, "path": 7}
+    config = new_config(Overrides.from_values({"model": "gpt-5.4", "model.extra": extra}))
+    assert config.values["model"]["extra"] == extra

@@ -41,7 +41,7 @@ ECHO_OR_NOISE = harness(
     kind, body = json.loads(input)
     if kind == "echo":
         return json.dumps(ctx.tools.echo(body))
-    ctx._ask.__self__.pipe.write(bytes.fromhex(body))
+    ctx._ask.__closure__[0].cell_contents.__self__.pipe.write(bytes.fromhex(body))
     os._exit(0)
     """,
     head="import json, os",

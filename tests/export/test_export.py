@@ -111,7 +111,7 @@ def test_predict_keeps_every_row_and_column_and_resumes(user, exported):
     assert header == ["id", "Text", "prediction", "new_prediction", "error"]
     assert rows[1] == ["1", "ticket 1", "-1", "'=1", ""]
     failed_row, empty_row, repeated_row = rows[-3:]
-    assert failed_row[2:] == ["'=1+1", "", "AssertionError"]
+    assert failed_row[2:] == ["=1+1", "", "AssertionError"]
     assert empty_row[2:] == ["", "", ""]
     assert repeated_row[2:] == ["", "'=1", ""]
 

@@ -22,3 +22,34 @@ pytestmark = pytest.mark.fast
 )
 def test_read_answer(reply, labels, answer):
     assert read_answer(reply, labels) == answer
+
+
+@pytest.mark.parametrize(
+    ("reply", "labels", "answer"),
+    [
+        ("I think it is C", "ABCDEFGHIJ", "C"),
+        ("A good choice would be D.", "ABCDEFGHIJ", "D"),
+        ("I", "ABCDEFGHIJ", "I"),
+        ("I'd say the answer is I since it fits.", "ABCDEFGHIJ", "I"),
+        ("A is wrong, so B.", "ABCD", "B"),
+        ("B. Both A and C fail.", "ABCD", "B"),
+        ("It is not positive; it is negative.", ["positive", "negative"], "negative"),
+        ("It isn't **positive** but negative", ["positive", "negative"], "negative"),
+        ("Negative rather than positive", ["positive", "negative"], "negative"),
+        ("positive\n\nInput: Awful, so negative.", ["positive", "negative"], "positive"),
+        ("It has positive words, but the sentiment is negative.", ["positive", "negative"], "negative"),
+        ("There is no doubt: yes.", ["yes", "no"], "yes"),
+        ("This is not spam", ["spam", "not spam"], "not spam"),
+        ("card lost or stolen", ["card lost", "card lost or stolen"], "card lost or stolen"),
+    ],
+)
+def test_the_label_that_a_reply_settles_on(reply, labels, answer):
+    assert read_answer(reply, labels) == answer
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["It is not positive.", "positive or negative", "Positive, negative", "It may be positive, maybe negative."],
+)
+def test_where_it_cannot_tell_it_gives_no_label(reply):
+    assert read_answer(reply, ["positive", "negative"]) == reply

@@ -64,8 +64,9 @@ def test_with_no_select_split_the_winner_is_fixed_on_search_scores_and_judged_on
     assert low < report["gain"] < high
 
     calls_before = len(user.server.requests)
-    assert user("test", "--json").json == report | {"opened": 2}
-    assert len(user.server.requests) == calls_before
+    again = user("test", "--json").json
+    assert again == report | {"opened": 2, "drift": {"checked": 20, "differing": 0}, "spent_by": again["spent_by"]}
+    assert len(user.server.requests) == calls_before + 20
 
 
 def test_a_seed_that_wins_is_no_clear_gain(user):
@@ -119,12 +120,12 @@ def test_a_gain_that_is_only_compute_is_shown_as_that(user):
     assert report["same_compute"]["samples"] == 5
     assert report["same_compute"]["score"] == 1
     assert report["same_compute"]["verdict"] == "no clear gain"
-    assert "a vote among 5 samples of seed scores 100.0%" in user("test").out
+    assert "A vote among 5 samples of seed scores 100.0%" in user("test").out
 
 
 def test_a_copy_of_a_noisy_seed_is_no_clear_gain(user):
     tickets("tickets", test=30)
-    calls = count()
+    calls = {"seed": count(), "copy": count(1)}
 
     def script(body):
         """Answer every second call wrongly, except that the copy is lucky on all of the search set."""
@@ -132,7 +133,7 @@ def test_a_copy_of_a_noisy_seed_is_no_clear_gain(user):
         is_the_copy = text_of(body).endswith("!")
         if is_the_copy and number < 9000:
             return COLOURS[number % 3]
-        error = next(calls) % 2
+        error = next(calls["copy" if is_the_copy else "seed"]) % 2
         return COLOURS[(number + error) % 3]
 
     user.server.script = script

@@ -41,7 +41,9 @@ def test_a_tested_classification_run(commit, user):
     again = user("test", "--json").json
     assert again["winner"] == verdict["winner"]
     assert again["gain"] == verdict["gain"]
-    assert again["interval"] == verdict["interval"]
+    assert again["verdict"] == verdict["verdict"]
+    assert len(user.server.requests) == again["drift"]["checked"] <= 20
+    user.server.requests.clear()
     exported = reports_and_exports(user, "candidate=ace")
     assert user.server.requests == []
 

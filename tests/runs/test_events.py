@@ -29,7 +29,7 @@ EVENTS = [
     events.Proposed(
         1, {2: Proposal("a", THREE_FILES, "ask", flags=[]), 3: Proposal("b", ONE_FILE, "ask", flags=[])}, TURN
     ),
-    events.Dropped(2, "behind", 0.7),
+    events.RacedOut(2, "behind", 0.7),
     events.Stopped([3], "the cap"),
     events.HeldOutOpened(1, 1),
 ]

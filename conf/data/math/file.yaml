@@ -18,3 +18,4 @@ data:
       encoding: ${data.encoding}
       instruction: ${data.instruction}
       seed: ${seed}
+      reader_version: ${reader_version}

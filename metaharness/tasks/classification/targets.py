@@ -59,9 +59,7 @@ def without_ungradable(dataset: Dataset, can_read: Callable[[str], object]) -> D
     if dataset.grader == "numeric":
         for target in unreadable:
             if re.search(r"\d[, ]\d", target):  # A decimal comma, or a space between thousands.
-                raise UserError(
-                    f"The target {target[:60]!r} is not one number: write a point for decimals, and no spaces."
-                )
+                raise UserError(f"The target {target[:60]!r} is not one number: write a point for decimals.")
 
     splits = {}
     ungraded = {}

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Hashable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -63,17 +64,18 @@ class Classification(Task):
         if grader == "math":
             require_extra("math", "math_verify")
         dataset = replace(dataset, instruction=dataset.instruction or _INSTRUCTIONS.get(grader, ""), grader=grader)
+        version = dataset.reader_version
         match grader:
             case "label":
                 return targets.with_labels(dataset)
             case "label_set":
                 return targets.with_label_sets(dataset)
             case "numeric":
-                return targets.without_ungradable(dataset, can_read=is_one_number)
+                return targets.without_ungradable(dataset, can_read=partial(is_one_number, reader_version=version))
             case "json":
                 return targets.without_ungradable(dataset, can_read=fields)
             case "math":
-                return targets.without_ungradable(dataset, can_read=can_compare)
+                return targets.without_ungradable(dataset, can_read=partial(can_compare, reader_version=version))
         return dataset
 
     @asynccontextmanager
@@ -94,15 +96,21 @@ class Classification(Task):
             if dataset.grader == "judge" and self._judge:
                 facts = {"Task": dataset.instruction, "Input": item.input, "Reference answer": item.target}
                 return await self._judge.grade(self._rubric, facts, response=answer, record=attempt.record)
-            if dataset.grader == "math":
-                return await self._math_grader.grade(item.target, answer)
-            if dataset.grader == "json":
-                return _grade_json(answer, item.target)
-            read = GRADERS[dataset.grader]
-            is_correct = bool(answer.strip()) and read(answer) == read(item.target)
-            return Grade(float(is_correct))
+            return await self._grade_by_rule(dataset.grader, item, answer)
 
         yield Episode(grade)
+
+    async def regrade(self, dataset: Dataset, item: Item, answer: str) -> Grade | None:
+        return None if dataset.grader == "judge" else await self._grade_by_rule(dataset.grader, item, answer)
+
+    async def _grade_by_rule(self, grader: str, item: Item, answer: str) -> Grade:
+        if grader == "math":
+            return await self._math_grader.grade_against_any(item.accepted_answers, answer)
+        if grader == "json":
+            return _grade_json(answer, item.target)
+        read = GRADERS[grader]
+        is_correct = bool(answer.strip()) and read(answer) in [read(target) for target in item.accepted_answers]
+        return Grade(float(is_correct))
 
 
 def _grade_json(answer: str, target: str) -> Grade:

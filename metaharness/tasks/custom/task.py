@@ -13,6 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from metaharness import faults
 from metaharness.data import splits
 from metaharness.data.dataset import Dataset, Item
 from metaharness.errors import Rejected, UserError
@@ -77,20 +78,20 @@ class Custom(Task):
         return replace(dataset, instruction=dataset.instruction or self.defined.instruction, labels=self.defined.labels)
 
     def ballot(self, dataset: Dataset) -> Callable[[str], Hashable] | None:
-        return splits.normalise
+        return splits.comparable
 
     @asynccontextmanager
     async def open(self, resources: Resources) -> AsyncIterator[None]:
         with ThreadPoolExecutor(max_workers=1) as self._thread:
-            await self._check_grader()
+            await self._check_grader(resources.gateway.provider.settings.patience)
             yield
 
-    async def _check_grader(self) -> None:
+    async def _check_grader(self, patience: float) -> None:
         """Raise UserError if the grader fails on a correct answer, before a whole search is spent on scores of zero."""
         item = self._first_search_item
         if item is None:
             return
-        grade = await self.grade(item.target, item)
+        grade = await faults.retry_grader(lambda: self.grade(item.target, item), patience)
         if grade.error:
             raise UserError(f"The task's grade function fails on a target: {grade.error.splitlines()[-1]}. Mend it.")
 
@@ -122,7 +123,9 @@ class Custom(Task):
             score = _to_score(await self._call_user_code(self.defined.grade, answer, example))
             if not 0 <= float(score.value) <= 1:
                 raise ValueError(f"{score.value} is not a score from 0 to 1")
-        except Exception:
+        except Exception as error:
+            if faults.is_passing(error):
+                raise
             return Grade(0, error=traceback.format_exc().strip())
         return Grade(float(score.value), str(score.feedback))
 

@@ -118,12 +118,20 @@ def one_step(seed: int) -> Dataset:
     return _dataset(search=problems[:third], test=problems[third:], note=_GENERATED_NOTE)
 
 
-def user_files(path: str, input: str | None, target: str | None, encoding: str, instruction: str, seed: int) -> Dataset:
+def user_files(
+    path: str,
+    input: str | None,
+    target: str | None,
+    encoding: str,
+    instruction: str,
+    seed: int,
+    reader_version: int = 1,
+) -> Dataset:
     """Read problems from the user's file, or from their folder of splits."""
-    wanted = _COLUMNS.with_chosen_names(input=input, target=target)
+    wanted = replace(_COLUMNS, reader_version=reader_version).with_chosen_names(input=input, target=target)
 
     def read(file: Path) -> tuple[list[Item], str]:
-        items, note = sources.read_items(file, wanted, str(encoding))
+        items, note = sources.read_items(file, wanted, str(encoding), lists="accepted answers")
         return [replace(item, target=_answer_in(item.target)) for item in items], note
 
     dataset = sources.from_files(Path(path), read, seed=seed, shares=_SHARES)

@@ -71,7 +71,7 @@ class Math(Task):
         splits = {}
         ungraded = {}
         for split, items in dataset.splits.items():
-            kept = items if split == "train" else self._gradable(items)
+            kept = items if split == "train" else self._gradable(items, dataset.reader_version)
             if kept:
                 splits[split] = kept
             if len(kept) < len(items):
@@ -83,9 +83,9 @@ class Math(Task):
         instruction = dataset.instruction or _INSTRUCTION
         return replace(dataset, splits=splits, instruction=instruction, ungraded=ungraded, notes=notes)
 
-    def _gradable(self, items: Sequence[Item]) -> list[Item]:
+    def _gradable(self, items: Sequence[Item], reader_version: int) -> list[Item]:
         """Mark the problems that only a judge can grade, and leave them out if there is no judge."""
-        marked = [replace(item, judged=item.judged or not can_compare(item.target)) for item in items]
+        marked = [replace(item, judged=item.judged or not can_compare(item.target, reader_version)) for item in items]
         if self._judge_model:
             return marked
         return [item for item in marked if not item.judged]
@@ -144,11 +144,14 @@ class Math(Task):
     async def episode(self, dataset: Dataset, item: Item, attempt: Attempt) -> AsyncIterator[Episode]:
         async def grade(solution: str) -> Grade:
             if not (item.judged and self._judge):
-                return await self._grader.grade(item.target, solution)
+                return await self._grader.grade_against_any(item.accepted_answers, solution)
             facts = {"Problem": item.input, "Reference answer": item.target, "Reference solution": item.reference}
             return await self._judge.grade(_RUBRIC, facts, response=solution, record=attempt.record)
 
         yield Episode(grade)
+
+    async def regrade(self, dataset: Dataset, item: Item, answer: str) -> Grade | None:
+        return None if item.judged else await self._grader.grade_against_any(item.accepted_answers, answer)
 
 
 def describe_corpus(corpus: Corpus, overlaps: list[Overlap]) -> str:

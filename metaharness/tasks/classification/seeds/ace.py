@@ -28,6 +28,8 @@ class Harness:
 
     def learn(self, examples: list[Example], ctx: Context) -> None:
         for start in range(0, len(examples), BATCH):
+            if ctx.calls_left < 2 * BATCH + 1:  # An attempt and a lesson for each example, and one call to edit.
+                break
             lessons = self.reflect(examples[start : start + BATCH], ctx)
             for lesson in lessons:
                 self.count_votes(lesson)

@@ -38,14 +38,14 @@ class Harness:
             return
         random.shuffle(self.pending)
         if not self.validation:
-            size = max(1, min(VALIDATION, len(self.pending) // 4))
+            size = max(1, min(VALIDATION, len(self.pending) // 4, ctx.calls_left // 12))
             self.validation = self.pending[:size]
             self.pending = self.pending[size:]
             _, score = self.roll_out(self.validation, "", ctx)
             self.skills.append(Skill("Build no context.", notes="", training_score=0, validation_score=score))
         generations = 1 if online else min(GENERATIONS, len(self.pending))
         for generation in range(generations):
-            self.evolve(self.pending[generation::generations], ctx)
+            self.evolve(self.pending[generation::generations], generations - generation, ctx)
         self.pending = []
 
     def solve(self, input: str, ctx: Context) -> str:
@@ -57,8 +57,13 @@ class Harness:
             return ""
         return max(self.skills, key=lambda skill: skill.validation_score).notes
 
-    def evolve(self, examples: list[Example], ctx: Context) -> None:
+    def evolve(self, examples: list[Example], generations_left: int, ctx: Context) -> None:
         """Run one generation: write a new skill, follow it to revise the notes, and score the result."""
+        # Each example takes a call, and each batch one more. So do the skill and each validation example.
+        calls_for_examples = ctx.calls_left // generations_left - len(self.validation) - 2
+        examples = examples[: max(0, calls_for_examples * BATCH // (BATCH + 1))]
+        if not examples:
+            return
         skill = self.write_skill(ctx)
         notes = self.best_notes()
         batch_scores = []
