@@ -100,12 +100,16 @@ def test_a_task_s_identity_may_be_assigned_and_binds_the_run(user, commands):
         ('f"{number:04}"', 'f"../{number}"', "cannot be the id"),
         ("target=word[::-1]", "target=4", "give it as a string"),
         ("return Grade(", "return 1 or Grade(", "return a Grade"),
-        ("Grade(right /", "Grade(100 + right /", "a score from 0 to 1"),
     ],
 )
 def test_a_mistake_in_a_task_gets_one_line(user, commands, old, new, message):
     Path("backwards.py").write_text(Path("backwards.py").read_text().replace(old, new))
     assert message in user(*commands[1], *user.model).mistake
+
+
+def test_a_grade_out_of_range_fails_its_example_and_the_cause_is_printed(user, commands):
+    Path("backwards.py").write_text(Path("backwards.py").read_text().replace("Grade(right /", "Grade(100 + right /"))
+    assert "not a score from 0 to 1" in user(*commands[1], *user.model).err
 
 
 @pytest.mark.parametrize(
