@@ -20,6 +20,8 @@ seed: 0
 seeds: ???
 view: full # Or summaries, or scores: how much experience the proposer gets.
 racing: true # Whether a candidate that is clearly behind stops early.
+cost: context_tokens # The frontier's second axis. Or tokens, calls, usd or seconds.
+goal: null # What you want, in words for the proposer. The frozen model never sees them.
 then_tune: 0 # Iterations of `tune` after each of the proposer's.
 optimiser: meta-harness # Or a rival: best_of_n, puct, gepa or openevolve.
 reader_version: 2 # How files and replies are read. A run keeps the version that it began with.
@@ -34,6 +36,7 @@ winner:
   finalists: 3 # The best by search score that join the frontier on the select split.
   max_context: null # Tokens for each example.
   max_usd: null # Dollars for each example.
+  max_seconds: null # For 95% of the examples.
   margin: null # With 0.02, the cheapest within 2 points of the best wins.
 study:
   seeds: null # Of `ablation`, by default [0, 1, 2], and of `compare`, [0].
@@ -44,6 +47,7 @@ ood:
 data:
   sets: {} # What data=NAME fills in. With none, the task brings its own examples.
   sample: null # {search: N, test: N}, shared among the data sets.
+  must_pass: null # A file of examples that a winner has to get right.
   exact_splits: false # Whether training keeps texts that another split holds.
 smoke:
   usd: 5 # The most that `smoke` spends.

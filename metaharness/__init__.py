@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from metaharness.api import Candidate, Loaded, Run, Verdict, load, search, test
     from metaharness.errors import BudgetSpent, HarnessError, Outage, UserError
     from metaharness.harness import Example
+    from metaharness.tasks.custom.context import TaskContext
     from metaharness.tasks.custom.definition import Score, Task
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Run",
     "Score",
     "Task",
+    "TaskContext",
     "UserError",
     "Verdict",
     "load",
@@ -35,7 +37,7 @@ class _Package(ModuleType):
     def __getattr__(self, name: str) -> object:
         """Import a public name when it is first used, since every worker imports this package and needs none."""
         if name in __all__:
-            for module_name in ("errors", "harness", "tasks.custom.definition", "api"):
+            for module_name in ("errors", "harness", "tasks.custom.definition", "tasks.custom.context", "api"):
                 module = import_module(f"metaharness.{module_name}")
                 if hasattr(module, name):
                     return getattr(module, name)

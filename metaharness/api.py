@@ -1,6 +1,7 @@
 """The Python API. `metaharness` exports these names, and every release keeps them working."""
 
 import atexit
+import math
 import os
 import tempfile
 import threading
@@ -17,6 +18,7 @@ from metaharness.config.overrides import Overrides
 from metaharness.config.user_files import with_files_read
 from metaharness.export.serving import ExportServer, serve_export
 from metaharness.export.stored import export_config
+from metaharness.heldout.no_winner import NoWinner
 from metaharness.operations import exporting, heldout, searching
 from metaharness.operations.background import BackgroundLoop, BackgroundServer
 from metaharness.report import page
@@ -26,7 +28,7 @@ from metaharness.reporter import Reporter, SilentReporter
 from metaharness.runs import folder
 from metaharness.runs.history import History
 from metaharness.runs.records import ranked
-from metaharness.tasks.custom.definition import TASK_FROM_PYTHON, Task, tools_by_name
+from metaharness.tasks.custom.definition import TASK_FROM_PYTHON, Task
 
 T = TypeVar("T")
 AnyPath = str | os.PathLike[str]
@@ -43,18 +45,25 @@ class Candidate:
     score: float | None
     context_tokens: float | None
     source: str = field(repr=False)
+    seconds: float | None = None  # These three are for one example.
+    seconds_p95: float | None = None
+    usd: float | None = None
+    metrics: Mapping[str, float] = field(default_factory=dict, compare=False)  # The grader's named figures.
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """What the held-out test found. Print it for the verdict in words."""
+    """What the held-out test found. Print it for the verdict in words.
+
+    If no candidate passes every must-pass case, the two names are empty and the figures are NaN.
+    """
 
     winner: str
     baseline: str
     score: float  # The winner's, on the test split.
     gain: float
     interval: tuple[float, float]
-    verdict: str  # "gain", "no clear gain" or "loss".
+    verdict: str  # "gain", "no clear gain", "loss" or "no winner".
     details: Mapping[str, Any] = field(repr=False)  # As `metaharness test --json` prints it.
 
     def __str__(self) -> str:
@@ -126,7 +135,10 @@ def test(
     if not isinstance(run, Run):
         run = Run(Path(run))
     config = run_config(_overrides({**(settings or {}), "run": run.path}))
-    result = _run_operation(partial(heldout.test, config), task or run.task, progress=progress)
+    try:
+        result = _run_operation(partial(heldout.test, config), task or run.task, progress=progress)
+    except NoWinner as verdict:
+        return Verdict("", "", math.nan, math.nan, (math.nan, math.nan), "no winner", verdict.to_json())
     return Verdict(
         winner=result.winner.name,
         baseline=result.baseline.name,
@@ -155,16 +167,15 @@ class Loaded:
         self._starting: dict[int, threading.Lock] = {}
         atexit.register(self.close)
 
-    def solve(self, input: str) -> str:
+    def solve(self, input: Any) -> Any:
         """Return the harness's answer, or raise `HarnessError` if it fails on this input."""
         return self.solve_many([input])[0]
 
-    def solve_many(self, inputs: Iterable[str]) -> list[str]:
+    def solve_many(self, inputs: Iterable[Any]) -> list[Any]:
         """Solve several inputs concurrently, and return their answers in order."""
-        texts = list(inputs)
-        if isinstance(inputs, str) or not all(isinstance(text, str) for text in texts):
-            raise TypeError("solve takes a string, and solve_many a list of strings")
-        return self._server_of_this_process().solve_many(texts)
+        if isinstance(inputs, str | Mapping):
+            raise TypeError("solve takes one input, and solve_many a list of them")
+        return self._server_of_this_process().solve_many(list(inputs))
 
     def close(self) -> None:
         atexit.unregister(self.close)
@@ -193,13 +204,16 @@ def load(
     folder: AnyPath,
     *,
     tools: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]] = (),
+    environment: type | None = None,
     dataset: str | None = None,
     settings: Settings | None = None,
 ) -> Loaded:
     """Start an exported harness. `settings` may name another model. There is no cap on spend unless they set one."""
     path = Path(folder).expanduser().absolute()
     config = export_config(path, _overrides({"budget.usd": None, **(settings or {})}))
-    return Loaded(partial(serve_export, path, config, dataset, tools_by_name(tools), SilentReporter()))
+    return Loaded(
+        partial(serve_export, path, config, dataset, Task(tools=tools, environment=environment), SilentReporter())
+    )
 
 
 def _overrides(settings: Settings) -> Overrides:
@@ -240,4 +254,8 @@ def _public_candidate(history: History, candidate_id: int) -> Candidate:
         score=candidate.result.score if candidate.result else None,
         context_tokens=candidate.result.context_tokens if candidate.result else None,
         source=history.files[candidate.id].source,
+        seconds=candidate.result.seconds if candidate.result else None,
+        seconds_p95=candidate.result.seconds_p95 if candidate.result else None,
+        usd=candidate.result.usd if candidate.result else None,
+        metrics=candidate.result.metrics if candidate.result else {},
     )

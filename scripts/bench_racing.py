@@ -140,7 +140,7 @@ def restricted_to(candidate: ExampleScores, examples: Sequence[ExampleKey]) -> E
     return ExampleScores(
         name=candidate.name,
         scores={key: candidate.scores[key] for key in examples},
-        context_tokens={key: candidate.context_tokens[key] for key in examples},
+        costs={key: candidate.costs[key] for key in examples},
     )
 
 
@@ -153,7 +153,7 @@ def frontier(candidates: Iterable[ExampleScores]) -> list[ExampleScores]:
     """Return the Pareto set of score against context tokens, with the best score first."""
 
     def context(candidate: ExampleScores) -> float:
-        return sum(candidate.context_tokens.values())
+        return sum(candidate.costs.values())
 
     members = []
     least_context = math.inf

@@ -7,19 +7,21 @@ The winner is fixed before its test, so the search plays no part. Each simulated
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from metaharness.heldout.statistics import gain_between
+from metaharness.heldout.statistics import gain_between, gain_in_metric
 
 REPEATS = 4000
 EASE_SD = 2  # How much the texts differ in difficulty, as a standard deviation in logits.
 TRUE_GAINS = (0, 0.05, 0.15)
 
 Array = NDArray[np.float64]
+Labels = NDArray[np.int64]
 Random = np.random.Generator
 # Given the ease of each text, and a harness's ability, it draws that harness's score on each text.
 ScoreTexts = Callable[[Array, float, Random], Array]
@@ -106,6 +108,39 @@ def gain_rate_with_rare_collapse(examples: int, collapse_chance: float, repeats:
     return gains / repeats
 
 
+def gain_rate_in_macro_f1(examples: int, labels: int, true_gain: float, repeats: int = REPEATS) -> float:
+    """Return the share of tests that say "gain" in macro-F1. The labels' shares follow a Zipf law.
+
+    `true_gain` is in accuracy. A wrong answer is a label drawn at random.
+    """
+    rng = np.random.default_rng(0)
+    ability = ability_for(true_gain, rng)
+    shares = 1 / np.arange(1, labels + 1)
+    inputs = {(0, row): row for row in range(examples)}
+    gains = 0
+    for _ in range(repeats):
+        targets = rng.choice(labels, examples, p=shares / shares.sum())
+        ease = rng.normal(0, EASE_SD, examples)
+        winner = np.where(right_or_wrong(ease, ability, rng), targets, rng.choice(labels, examples))
+        baseline = np.where(right_or_wrong(ease, 0, rng), targets, rng.choice(labels, examples))
+        gains += gain_in_metric(partial(macro_f1_gain, targets, winner, baseline), inputs).verdict == "gain"
+    return gains / repeats
+
+
+def macro_f1_gain(targets: Labels, winner: Labels, baseline: Labels, examples: Collection[tuple[int, int]]) -> float:
+    rows = np.array([row for _, row in examples], int)
+    return macro_f1(targets[rows], winner[rows]) - macro_f1(targets[rows], baseline[rows])
+
+
+def macro_f1(targets: Labels, answers: Labels) -> float:
+    """Return what the product's metric does. scikit-learn would take an hour over all these simulations."""
+    size = 1 + max(targets.max(), answers.max())
+    wanted = np.bincount(targets, minlength=size)
+    given = np.bincount(answers, minlength=size)
+    right = np.bincount(targets[targets == answers], minlength=size)
+    return float((2 * right[wanted > 0] / (wanted + given)[wanted > 0]).mean())
+
+
 def ability_for(true_gain: float, rng: Random) -> float:
     """Return the ability, in logits, at which a harness scores `true_gain` more than at an ability of 0."""
     ease = rng.normal(0, EASE_SD, 100_000)
@@ -122,6 +157,9 @@ def main(repeats: int) -> None:
     print(f"{'true gain, in points':32}" + "".join(f"{100 * gain:8.0f}" for gain in TRUE_GAINS))
     for design in DESIGNS:
         print(f"{design.name:32}" + "".join(f"{gain_rate(design, gain, repeats):8.1%}" for gain in TRUE_GAINS))
+    for examples, labels in ((100, 10), (150, 77)):
+        rates = [gain_rate_in_macro_f1(examples, labels, gain, repeats) for gain in TRUE_GAINS]
+        print(f"{f'macro-F1, {examples} rows, {labels} labels':32}" + "".join(f"{rate:8.1%}" for rate in rates))
     for examples in (50, 200, 1000):
         rate = gain_rate_with_rare_collapse(examples, 0.02, repeats)
         print(f"{f'2% collapse, {examples} examples':32}{rate:8.1%}")

@@ -69,7 +69,9 @@ def publish(path: Path, results: Path) -> Path:
     header = folder.read_header(path)
     experiment = Experiment.build(stored_config(header, Overrides()))
     report = run.test_report()
-    if not report or not report["control"]:
+    if experiment.metric:
+        raise UserError(f"{path} is scored by {experiment.metric.name}, which published scores cannot reproduce.")
+    if not report or not report.get("control"):
         raise UserError(f"{path} has no held-out test with a control: run `metaharness test`, with one in test.also.")
     harnesses = [*_searched_harnesses(run), *_only_tested_harnesses(run, report, experiment)]
     _check_no_data_in_code(harnesses, experiment)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -117,6 +118,11 @@ def write_lines(path, rows):
 def read_lines(path):
     """Return the rows of a JSON Lines file."""
     return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def without_times(json_text):
+    """Return JSON in which every measured time is 0, so that two runs can be compared."""
+    return re.sub(r'("seconds(_p95)?": )[\d.e-]+', r"\g<1>0", json_text)
 
 
 def tickets(folder, train=9, search=6, test=12, **other_splits):

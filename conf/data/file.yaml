@@ -1,6 +1,7 @@
 path: ??? # One file or a hub id, which is split for you, or a folder of train.*, search.* and test.*.
-input: null # Column names, if not `input` and `target`.
+input: null # Column names, if not `input` and `target`. A list such as [question,documents] gives a dict.
 target: null
+structured: false # Whether a cell that holds JSON gives that value, in place of its text.
 encoding: utf-8
 sheet: null # Of a workbook.
 subset: null # Of a data set on the hub.
@@ -17,6 +18,7 @@ sets:
     instruction: ${data.instruction}
     grader: ${data.grader}
     seed: ${seed}
+    structured: ${data.structured}
     sheet: ${data.sheet}
     subset: ${data.subset}
     reader_version: ${reader_version}

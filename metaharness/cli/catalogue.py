@@ -49,6 +49,8 @@ _SEARCH = {
     "proposer=NAME": "What writes candidates: tune (the default), claude-code, codex, agent or command.",
     "seeds=[NAME,FILE.py]": "The harnesses to start from.",
     "budget.iterations=N": "How many turns the proposer gets.",
+    "goal=TEXT": "What you want, in words for the proposer.",
+    "cost=NAME": "What to lower: context_tokens (the default), tokens, calls, usd or seconds.",
     **_CAP,
     "profile=paper": "Use the paper's models and sizes.",
     **_CONFIG_FILE,
@@ -230,6 +232,7 @@ _COMMANDS = [
         summary="Write a small project that has a task of its own.",
         example="init my-project",
         arguments=("DIR",),
+        own_settings={"template=NAME": "Which project: sql (the default), extraction or support."},
     ),
     Command(
         name="ablation",

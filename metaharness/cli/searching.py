@@ -7,9 +7,11 @@ from functools import partial
 
 from metaharness.cli.invocation import Invocation, Output
 from metaharness.cli.running import with_progress
+from metaharness.heldout.no_winner import NoWinner
 from metaharness.operations import evaluating, heldout, searching
 from metaharness.report import printouts
 from metaharness.report.terminal import print_lines
+from metaharness.report.verdict import sentences
 from metaharness.runs.experience import commonest_error
 
 
@@ -52,5 +54,8 @@ def evaluate(invocation: Invocation) -> Output:
 
 
 def test(invocation: Invocation) -> Output:
-    result = with_progress(partial(heldout.test, invocation.config), resume_with="test ")
+    try:
+        result = with_progress(partial(heldout.test, invocation.config), resume_with="test ")
+    except NoWinner as verdict:
+        return Output(verdict.to_json(), partial(print_lines, *sentences(verdict.to_json())))
     return Output(result.to_json(), partial(printouts.print_held_out_test, result))

@@ -11,9 +11,12 @@ from metaharness.config.objects import build_executor
 from metaharness.config.settings import Settings
 from metaharness.data.dataset import Dataset
 from metaharness.data.splits import overlaps
+from metaharness.errors import UserError
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.slots import Slots
 from metaharness.evaluation.workers import Workers
+from metaharness.grading import metrics
+from metaharness.models import prices
 from metaharness.models.base import Model
 from metaharness.models.embeddings import Embeddings
 from metaharness.reporter import Reporter
@@ -46,6 +49,9 @@ async def open_evaluator(
         if dataset.splits:  # An export has none.
             reporter.note(_describe(dataset, with_warnings=not settings.smoke.running))
 
+    if not replay_only and phase != "serve":
+        _check_objective(experiment, reporter)
+
     models: dict[str, Model] = {}
     if not replay_only:
         models = {"model": experiment.model, "embedder": experiment.embedder, **task.models, **(other_models or {})}
@@ -61,6 +67,7 @@ async def open_evaluator(
                 experiment.model, models, settings, private=private, phase=phase, reporter=reporter, cache=cache
             )
         )
+        gateway.needs_seconds = settings.objective.needs_seconds
         embeddings = Embeddings(experiment.embedder, gateway.meter, cache / "vectors.sqlite", reporter)
         stack.enter_context(closing(embeddings))
         await experiment.sandbox.prepare(reporter)
@@ -88,8 +95,21 @@ async def open_evaluator(
             protocol=settings.task.protocol,
             trials=settings.task.trials,
             seed=settings.seed,
+            metric=experiment.metric,
+            objective=settings.objective,
+            goal=settings.goal or "",
             max_episode_calls=task.rehearsal_calls if settings.smoke.running else None,
         )
+
+
+def _check_objective(experiment: Experiment, reporter: Reporter) -> None:
+    """Raise `UserError` if the metric or the dollars that the settings ask for cannot be worked out."""
+    objective = experiment.settings.objective
+    if objective.cost == "usd" and prices.tariff(experiment.model) is None:
+        raise UserError("cost=usd needs a price: set model.price.input and model.price.output.")
+    for dataset in experiment.data.sampled:
+        if experiment.metric and dataset.items("search"):
+            reporter.note(metrics.check(experiment.metric, dataset))
 
 
 def _hidden_paths(settings: Settings, run_folder: Path) -> list[Path]:

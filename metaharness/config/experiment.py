@@ -10,6 +10,8 @@ from metaharness.config.loading import Config
 from metaharness.config.objects import build_embedder, build_model, build_sandbox, build_task
 from metaharness.config.settings import Settings
 from metaharness.errors import UserError
+from metaharness.grading import metrics
+from metaharness.grading.metrics import Metric
 from metaharness.models.base import Provider
 from metaharness.models.embedders import Embedder
 from metaharness.models.local import Local
@@ -43,14 +45,25 @@ class Experiment:
     def settings(self) -> Settings:
         return self.config.settings
 
+    @property
+    def metric(self) -> Metric | None:
+        """What the setting names, or else the task's own. None stands for the mean."""
+        return metrics.built_in(self.settings.task.metric) or self.task.metric
+
     def binding(self) -> dict[str, Any]:
         """Return what has to stay the same for the scores of a run to be comparable with each other."""
         settings = self.settings
         sampling = {"max_tokens": self.model.settings.max_tokens, "temperature": self.model.settings.temperature}
+        metric = {"metric": self.metric.name} if self.metric else {}
         return {
             "data": {dataset.name: dataset.fingerprint() for dataset in self.data.sampled},
             "model": self.model.identity | sampling,
-            "task": {"protocol": settings.task.protocol, "trials": settings.task.trials, **self.task.identity},
+            "task": {
+                "protocol": settings.task.protocol,
+                "trials": settings.task.trials,
+                **self.task.identity,
+                **metric,
+            },
             "embedder": self.embedder.identity,
             **settings.model_dump(include={"seed", "view", "optimiser", "hard"}),
         }

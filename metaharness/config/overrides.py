@@ -28,7 +28,7 @@ GROUPS = {
 # Settings with these last names are always text, so that a file named 1.10 does not become the number 1.1.
 _TEXT_SETTINGS = {
     *("run", "path", "name", "command", "encoding", "sheet", "subset", "api_key_env"),
-    *("input", "target", "problem", "solution", "instruction", "rubric"),
+    *("input", "target", "problem", "solution", "instruction", "rubric", "goal", "must_pass"),
 }
 # Under these settings the user chooses the keys, so a new key needs no `+`, and nothing says what type it has.
 _HAS_FREE_KEYS = re.compile(r"(^|\.)(extra|ceilings|exclude|sample|\w+_options)\.")

@@ -17,7 +17,11 @@ def with_absolute_paths(override: Override) -> Override:
     if override.key == "data.path" and _is_on_the_hub(override.value):
         return replace(override, value=hub.PREFIX + override.value.removeprefix(hub.PREFIX))
     is_for_the_provider = ".extra." in override.key
-    if override.key.endswith(".path") and not is_for_the_provider and override.value not in ("", "null"):
+    if (
+        override.key.endswith((".path", "data.must_pass"))
+        and not is_for_the_provider
+        and override.value not in ("", "null")
+    ):
         return replace(override, value=_absolute(override.text))
     if override.key in _LISTS_OF_PATHS:
         # An item that is no path here stays as it is. It may be the name of a run under runs/.

@@ -10,6 +10,8 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveIn
 from metaharness.errors import UserError
 from metaharness.heldout.settings import HeldOutSettings, WinnerSettings
 from metaharness.models.base import Strict, Text
+from metaharness.runs.objective import Objective
+from metaharness.runs.records import CostAxis
 from metaharness.runs.views import View
 from metaharness.search.settings import Budget, HardSetSettings, WarmStartSettings
 
@@ -24,6 +26,7 @@ Recipe = dict[str, Any]
 class TaskSettings(BaseModel, extra="allow"):
     protocol: Literal["offline", "online"]
     trials: PositiveInt
+    metric: Literal["mean", "macro_f1", "micro_f1", "balanced_accuracy"] = "mean"
 
     @property
     def recipe(self) -> Recipe:
@@ -36,6 +39,7 @@ class DataSettings(BaseModel, extra="allow"):
     sample: dict[Split, PositiveInt] | None
     exact_splits: bool = False
     path: Path | None = None
+    must_pass: Path | None = None
 
 
 class StudySettings(Strict):
@@ -70,6 +74,8 @@ class Settings(Strict):
     test: HeldOutSettings
     view: View
     racing: bool
+    cost: CostAxis
+    goal: str | None
     hard: HardSetSettings
     winner: WinnerSettings
     then_tune: NonNegativeInt
@@ -79,6 +85,10 @@ class Settings(Strict):
     ood: UnseenSettings
     corpus: Recipe | None = None
     smoke: SmokeSettings = SmokeSettings()
+
+    @property
+    def objective(self) -> Objective:
+        return Objective(self.cost, self.winner.max_context, self.winner.max_usd, self.winner.max_seconds)
 
 
 @contextmanager

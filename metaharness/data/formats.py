@@ -62,7 +62,7 @@ def read_table(path: Path, wanted: Columns, encoding: str = "utf-8", sheet: str 
     first_row = next(table.rows, None)
     if first_row is None:
         raise UserError(f"{path} has no rows: add some examples.")
-    return Table(table.columns, chain([first_row], table.rows))
+    return Table(table.columns, chain([first_row], table.rows), table.header)
 
 
 def _decoded_lines(path: Path, encoding: str, setting: str) -> Iterator[str]:
@@ -162,7 +162,7 @@ def _read_delimited(path: Path, read_lines: ReadLines, wanted: Columns) -> Table
         if wanted.reader_version > 1:
             shifted_rows.check_rows(path, parsed, delimiter, width, positions.get("target"))
 
-    return Table(columns, rows())
+    return Table(columns, rows(), header.cells)
 
 
 def _could_be_header(row: _RawRow, later_rows: Sequence[_RawRow], *, is_first: bool) -> bool:
@@ -238,7 +238,7 @@ def _read_workbook(path: Path, sheet_name: str | None, wanted: Columns) -> Table
     body = (row for row in sheet.rows if row.line > sheet.header.line)
     if not wanted.others:
         body = (row for row in body if any(row.cells) and row.cells != sheet.header.cells)
-    return Table(columns, ((row.line, _pick_cells(row, positions)) for row in body))
+    return Table(columns, ((row.line, _pick_cells(row, positions)) for row in body), sheet.header.cells)
 
 
 def _numbered_rows(rows: Iterator[list[str]]) -> Iterator[_RawRow]:

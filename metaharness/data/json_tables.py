@@ -3,14 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from metaharness.data.tables import Columns, normalise_name
+from metaharness.data.tables import LOGGED_MESSAGES, Columns, normalise_name
 from metaharness.errors import UserError
+from metaharness.harness.values import is_conversation
 
 
 def records_in(document: dict[str, Any], path: Path, wanted: Columns) -> list[Any]:
     """Return the rows of the table that an object holds. If it holds none, it is itself the only row."""
     names = {normalise_name(name) for names in wanted.required.values() for name in names}
     has_wanted_key = any(normalise_name(key) in names for key in document)
+    if wanted.takes_structure and is_conversation(document.get(LOGGED_MESSAGES)):
+        return [document]
     values = list(document.values())
 
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):  # pandas' "split".

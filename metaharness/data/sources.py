@@ -1,19 +1,17 @@
 """Where data sets come from. `user_files` and `published` are `_target_`s in `conf/data`."""
 
-import ast
 import os
-import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from metaharness.data import binary, hub, splits
-from metaharness.data.dataset import SPLITS, Dataset, Item
+from metaharness.data.dataset import READER_VERSION, SPLITS, Dataset, Item
 from metaharness.data.download import download
 from metaharness.data.formats import read_table
-from metaharness.data.tables import SUFFIXES, Columns, ListCell, Table, from_records
+from metaharness.data.rows import Reading, to_items
+from metaharness.data.tables import SUFFIXES, Columns, Table, from_records
 from metaharness.errors import UserError
 
 # The columns that are looked for when the user names none.
@@ -26,15 +24,6 @@ DEFAULT_COLUMNS = Columns(
 
 _MEGABYTE = 1024 * 1024
 MAX_FILE_BYTES = 500 * _MEGABYTE
-MAX_ROWS = 1_000_000
-MAX_ROW_CHARACTERS = 1_000_000
-
-# What a target that is a list stands for.
-Lists = Literal["accepted answers", "one value", "unclear"]
-_LISTS_BY_GRADER: dict[str, Lists] = {
-    "": "unclear",
-    **dict.fromkeys(("label", "exact", "numeric", "math"), "accepted answers"),
-}
 
 # Returns a file's examples, and a note on how it was read.
 Reader = Callable[[Path], tuple[list[Item], str]]
@@ -51,18 +40,47 @@ def user_files(
     sheet: str | None = None,
     subset: str | None = None,
     reader_version: int = 1,  # The settings of the first release lack it.
+    structured: bool = False,
+    needs_targets: bool = True,
 ) -> Dataset:
     """Read a data set from the user's file, from their folder of splits, or from the hub."""
-    wanted = replace(DEFAULT_COLUMNS, reader_version=reader_version).with_chosen_names(input=input, target=target)
-    lists = _LISTS_BY_GRADER.get(grader or "", "one value")
+    wanted = columns_for(input, target, reader_version, needs_targets=needs_targets)
+    reading = Reading(grader or "", structured, reader_version)
     if path.startswith(hub.PREFIX):
-        dataset = _from_hub(path.removeprefix(hub.PREFIX), subset, wanted, lists, seed)
+        dataset = _from_hub(path.removeprefix(hub.PREFIX), subset, wanted, reading, seed)
     else:
-        dataset = from_files(Path(path), lambda file: read_items(file, wanted, str(encoding), sheet, lists), seed)
+        dataset = from_files(Path(path), lambda file: read_items(file, wanted, str(encoding), sheet, reading), seed)
     return replace(dataset, instruction=str(instruction or ""), grader=grader or "")
 
 
-def _from_hub(id: str, subset: str | None, wanted: Columns, lists: Lists, seed: int) -> Dataset:
+def must_pass_cases(
+    path: Path,
+    *,
+    input: str | None,
+    target: str | None,
+    encoding: str,
+    grader: str,
+    structured: bool,
+    needs_targets: bool,
+) -> list[Item]:
+    """Read a file of must-pass cases. Their other columns become hidden fields."""
+    wanted = replace(columns_for(input, target, READER_VERSION, needs_targets=needs_targets), others=True)
+    table = read_table_within_limits(path, wanted, str(encoding), sheet=None)
+    filled_rows = [(line, row) for line, row in table.rows if any(row[setting] for setting in table.columns)]
+    reading = Reading(grader, structured, READER_VERSION)
+    cases, _ = to_items(path.name, replace(table, rows=iter(filled_rows)), reading)
+    if len(cases) < len(filled_rows):
+        raise UserError(f"{path} has a must-pass case with an empty input or target: fill it in, or remove it.")
+    return cases
+
+
+def columns_for(input: str | None, target: str | None, reader_version: int, *, needs_targets: bool) -> Columns:
+    may_lack = frozenset() if needs_targets else frozenset({"target"})
+    usual = replace(DEFAULT_COLUMNS, reader_version=reader_version, may_lack=may_lack, takes_structure=True)
+    return usual.with_chosen_names(input=input, target=target)
+
+
+def _from_hub(id: str, subset: str | None, wanted: Columns, reading: Reading, seed: int) -> Dataset:
     """Read a hub data set's training split as if it were one file, since test splits there often hide their labels."""
     with hub.stream(id, "train", subset) as rows:
         features = rows.features or {}
@@ -77,7 +95,7 @@ def _from_hub(id: str, subset: str | None, wanted: Columns, lists: Lists, seed: 
             return {column: decode(column, value) for column, value in row.items()}
 
         table = from_records(id, enumerate(map(to_record, rows), 1), wanted)
-        items, note = _to_items(id, table, wanted, lists)
+        items, note = to_items(id, table, reading)
     return Dataset(name="", splits=splits.split(items, seed), notes=[note])
 
 
@@ -122,10 +140,11 @@ def file_named(folder: Path, stem: str) -> Path | None:
 
 
 def read_items(
-    path: Path, wanted: Columns, encoding: str, sheet: str | None = None, lists: Lists = "one value"
+    path: Path, wanted: Columns, encoding: str, sheet: str | None = None, reading: Reading | None = None
 ) -> tuple[list[Item], str]:
     """Return a file's examples, and a note that tells the user how it was read."""
-    return _to_items(path.name, read_table_within_limits(path, wanted, encoding, sheet), wanted, lists)
+    table = read_table_within_limits(path, wanted, encoding, sheet)
+    return to_items(path.name, table, reading or Reading(reader_version=wanted.reader_version))
 
 
 def read_table_within_limits(path: Path, wanted: Columns, encoding: str, sheet: str | None) -> Table:
@@ -135,53 +154,3 @@ def read_table_within_limits(path: Path, wanted: Columns, encoding: str, sheet: 
     if path.stat().st_size > MAX_FILE_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_FILE_BYTES // _MEGABYTE} MB: use a part of it.")
     return read_table(path, wanted, encoding, sheet)
-
-
-def _to_items(name: str, table: Table, wanted: Columns, lists: Lists) -> tuple[list[Item], str]:
-    """Return an example for each complete row, and a note on the columns used and the rows left out."""
-    items: list[Item] = []
-    skipped_lines: list[int] = []
-    for line, row in table.rows:
-        if len(items) + len(skipped_lines) == MAX_ROWS:
-            raise UserError(f"{name} is over the limit of {MAX_ROWS:,} rows: use a part of it.")
-        if sum(len(cell) for cell in row.values()) > MAX_ROW_CHARACTERS:
-            raise UserError(f"{name}, line {line} is over the limit of {MAX_ROW_CHARACTERS:,} characters: shorten it.")
-        target = row.get("target", "")
-        also_accepted: list[str] = []
-        if wanted.reader_version > 1:
-            target, *also_accepted = _accepted_answers(target, lists, where=f"{name}, line {line}")
-        reference = row.get("reference", "")
-        if row["input"] and (target or reference):
-            item_id = f"{len(items) + 1:04}"
-            items.append(Item(item_id, row["input"], str(target), reference, also_accepted=tuple(also_accepted)))
-        else:
-            skipped_lines.append(line)
-    columns = ", ".join(f"{setting} {column!r}" for setting, column in table.columns.items())
-    note = f"{name}: {len(items)} rows, {columns}."
-    if skipped_lines:
-        note += f" Left out {len(skipped_lines)} with an empty input or target, the first on line {skipped_lines[0]}."
-    return items, note
-
-
-def _accepted_answers(target: str, lists: Lists, where: str) -> list[str]:
-    """Return the answers that a cell accepts, without invisible characters. Usually there is one."""
-    answers = [target]
-    if lists != "one value":
-        answers = _elements_of(target) or answers
-    answers = list(dict.fromkeys(splits.without_invisible(answer).strip() for answer in answers))
-    if len(answers) > 1 and lists == "unclear":
-        raise UserError(
-            f"{where} has a list as its target. If any one of them is right, set data.grader=label, or exact, numeric "
-            "or math. If the answer must have them all, set data.grader=label_set."
-        )
-    return answers
-
-
-def _elements_of(cell: str) -> list[str]:
-    """Return the elements of a list, be it a real one or one of quoted strings as pandas writes it into a CSV file."""
-    elements = cell.elements if isinstance(cell, ListCell) else []
-    if not elements and re.fullmatch(r"""\[\s*['"].*['"]\s*\]""", cell, re.DOTALL):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            with_commas = re.sub(r"""(?<=['"])\s+(?=['"])""", ",", cell)  # NumPy writes an array without them.
-            elements = [str(element).strip() for element in ast.literal_eval(with_commas)]
-    return [element for element in elements if element]

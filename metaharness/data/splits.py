@@ -59,7 +59,7 @@ def comparable(text: str) -> str:
 
 def stratified(items: Sequence[Item], seed: int) -> list[Item]:
     """Shuffle examples so that every stretch of them holds each target in about its overall proportion."""
-    shuffled = sorted(items, key=lambda item: digest(seed, normalise(item.input), normalise(item.target)))
+    shuffled = sorted(items, key=lambda item: digest(seed, normalise(item.whole_input), normalise(item.target)))
     by_target = defaultdict(list)
     for item in shuffled:
         by_target[normalise(item.target)].append(item)
@@ -76,7 +76,7 @@ def split(items: Sequence[Item], seed: int, shares: Shares = SHARES) -> dict[str
     """Divide examples into splits. Examples with the same input stay in one split."""
     copies_by_input = defaultdict(list)
     for item in stratified(items, seed):
-        copies_by_input[normalise(item.input)].append(item)
+        copies_by_input[normalise(item.whole_input)].append(item)
     distinct = stratified([copies[0] for copies in copies_by_input.values()], seed)
 
     sizes = {}
@@ -91,7 +91,7 @@ def split(items: Sequence[Item], seed: int, shares: Shares = SHARES) -> dict[str
     for name, size in sizes.items():
         splits[name] = []
         for item in distinct[start : start + size]:
-            splits[name] += copies_by_input[normalise(item.input)]
+            splits[name] += copies_by_input[normalise(item.whole_input)]
         start += size
     return splits
 
@@ -113,7 +113,7 @@ def sample(dataset: Dataset, sizes: dict[str, int], seed: int) -> Dataset:
 def without_leaks(dataset: Dataset) -> Dataset:
     """Remove the training examples whose input is also in another split."""
     other_inputs = _inputs(dataset, "search") | _inputs(dataset, "select") | _inputs(dataset, "test")
-    train = [item for item in dataset.items("train") if normalise(item.input) not in other_inputs]
+    train = [item for item in dataset.items("train") if normalise(item.whole_input) not in other_inputs]
     removed = len(dataset.items("train")) - len(train)
     if not removed:
         return dataset
@@ -133,4 +133,4 @@ def overlaps(dataset: Dataset) -> list[str]:
 
 
 def _inputs(dataset: Dataset, split_name: str) -> set[str]:
-    return {normalise(item.input) for item in dataset.items(split_name)}
+    return {normalise(item.whole_input) for item in dataset.items(split_name)}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from metaharness.data.dataset import MUST_PASS
 from metaharness.estimation.workload import Tally, Workload
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.models import prices
@@ -83,7 +84,10 @@ class Estimator:
 
     def evaluation(self, workload: Workload, split: str, model: Model | None = None) -> Estimate:
         """Estimate one harness on a whole split, by default with the run's own model."""
-        tally = workload.total(self._evaluator.count_trials(split))
+        trials = self._evaluator.count_trials(split)
+        if split == "search":
+            trials += self._evaluator.count_trials(MUST_PASS)
+        tally = workload.total(trials)
         model_cost = _cost_of(tally, model or self._evaluator.gateway.provider, self._usual_mix)
         return Estimate(model=model_cost, judge=self._judging_cost(workload, split), work=tally.work)
 

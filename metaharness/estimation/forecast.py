@@ -62,7 +62,9 @@ def forecast_search(
         parents = [
             workload for files, workload in seed_workloads.items() if proposer_gateway or source.constants(files.source)
         ]
-        typical_candidate = _median_evaluation(estimator, parents) * (_RACED_SHARE if racing else 1)
+        typical_candidate = _median_evaluation(estimator, parents) * (
+            _RACED_SHARE if racing and not evaluator.metric else 1
+        )
 
     basis = "from the calls measured so far"
     if predicted_seeds:

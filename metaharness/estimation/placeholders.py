@@ -1,5 +1,6 @@
 """Predicts a harness's workload by running it on placeholder replies. No model is called, and nothing is graded."""
 
+import json
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -99,9 +100,29 @@ class _PlaceholderGateway(Gateway):
 
     async def complete(self, request: Request, key: str) -> Completion:
         text = request.choices[0] if request.choices else "word " * min(self.reply_tokens, request.max_tokens)
+        if request.response_format:
+            text = json.dumps(_filler_for(request.response_format))
         usage = Usage(rough_prompt_count(request), rough_count(text))
         self.tally += Tally(1, usage.prompt_tokens, usage.completion_tokens)
         return Completion(Reply(text, "", [], "stop", usage.prompt_tokens, usage.completion_tokens), usage)
+
+
+def _filler_for(schema: Any) -> Any:
+    """Return a value that follows the plainer parts of a JSON schema."""
+    match schema:
+        case {"enum": [first, *_]}:
+            return first
+        case {"properties": dict(properties)}:
+            return {name: _filler_for(member) for name, member in properties.items()}
+        case {"type": "array"}:
+            return [_filler_for(schema.get("items"))]
+        case {"type": "object"}:
+            return {}
+        case {"type": "integer" | "number"}:
+            return 1
+        case {"type": "boolean"}:
+            return True
+    return "word"
 
 
 class _HarmlessTask(Task):
@@ -110,6 +131,9 @@ class _HarmlessTask(Task):
     def __init__(self, task: Task, has_had_a_placeholder: Callable[[], bool]) -> None:
         self._task = task
         self._has_had_a_placeholder = has_had_a_placeholder
+
+    def takes_json_answers(self, dataset: Dataset) -> bool:
+        return True
 
     def services(self, attempt: Attempt) -> Mapping[str, Service]:
         real_services = self._task.services(attempt)

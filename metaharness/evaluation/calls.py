@@ -2,18 +2,20 @@
 
 import asyncio
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
+from metaharness.data.images import names_image_files, with_files_inlined
 from metaharness.errors import Rejected
 from metaharness.evaluation.limits import LimitExceeded
 from metaharness.models.base import Completion, Request, Sendable, Strict, checked
 from metaharness.models.embeddings import Embeddings
 from metaharness.models.gateway import Gateway, Scope
 from metaharness.runs.trace import Trace
-from metaharness.tasks.base import ModelUse, RecordEvent
+from metaharness.tasks.base import Attempt, ModelUse, TrialCost
 
 _MAX_TOKEN_COUNTS = 20_000  # For one example, or for learning.
 # At each end of a refused prompt, and of each of its messages.
@@ -25,9 +27,18 @@ class ModelCalls:
     """Serves `ctx.llm` for one trial, or for one harness's learning, and counts what it uses."""
 
     def __init__(
-        self, gateway: Gateway, scope: Scope, trace: Trace, max_calls: int, temperature: float | None = None
+        self,
+        gateway: Gateway,
+        scope: Scope,
+        trace: Trace,
+        max_calls: int,
+        temperature: float | None = None,
+        images: Mapping[str, Path] | None = None,
     ) -> None:
-        """`temperature`, if given, is used for each request whose own temperature is 0."""
+        """`temperature`, if given, replaces a temperature of 0. `images` are the files that a request may name."""
+        self.cost = TrialCost()
+        self.dropped: set[str] = set()  # The parameters that the harness gave, and the provider lacks.
+        self._images = images or {}
         self.use = ModelUse(calls=0, context_tokens=0, completion_tokens=0)
         self._gateway = gateway
         self._scope = scope
@@ -52,11 +63,16 @@ class ModelCalls:
 
         requests = [self._checked_request(raw) for raw in raw_requests]
         thread = str(arguments.get("thread", ""))
-        keys = [self._scope.key(self._gateway.provider.identity, request, thread) for request in requests]
-        answers = await asyncio.gather(*map(self._gateway.complete, requests, keys), return_exceptions=True)
+        sent = [self._with_image_files(request) for request in requests]
+        keys = [self._scope.key(self._gateway.provider.identity, request, thread) for request in sent]
+        answers = await asyncio.gather(*map(self._gateway.complete, sent, keys), return_exceptions=True)
         for request, answer in zip(requests, answers, strict=True):
             if isinstance(answer, Completion | Rejected):
                 self._record(request, answer)
+        self._add_cost(answers)
+        for raw_request, answer in zip(raw_requests, answers, strict=True):
+            if isinstance(answer, Completion):
+                self.dropped |= set(answer.dropped) & {*raw_request, "top_logprobs"}
         _raise_any_error(answers)
         return [vars(answer.reply) for answer in answers if isinstance(answer, Completion)]
 
@@ -66,11 +82,24 @@ class ModelCalls:
             return request.model_copy(update={"temperature": self._temperature})
         return request
 
+    def _with_image_files(self, request: Request) -> Request:
+        if not names_image_files(request.messages):
+            return request
+        return request.model_copy(update={"messages": with_files_inlined(request.messages, self._images)})
+
+    def _add_cost(self, answers: Sequence[Completion | BaseException]) -> None:
+        """The calls of a batch run side by side, so it takes as long as its slowest."""
+        completions = [answer for answer in answers if isinstance(answer, Completion)]
+        seconds = max((completion.seconds or 0 for completion in completions), default=0)
+        self.cost.add(seconds, sum(self._gateway.cost(completion.usage).usd for completion in completions))
+
     def _record(self, request: Request, answer: Completion | Rejected) -> None:
         # To keep a long conversation's trace short, `repeats` stands for the messages that the call before it had.
         repeats = min(_shared_start(self._last_conversation, request.messages), len(request.messages) - 1)
         request_fields = {"repeats": repeats, **dict(request), "messages": request.messages[repeats:]}
         event = _without_empty_values(request_fields, but="temperature")
+        if request.logprobs is not None:
+            event["logprobs"] = request.logprobs
         if isinstance(answer, Rejected):
             event["messages"] = _shortened(event["messages"])
             self._trace.add("llm", **event, refused=str(answer))
@@ -79,6 +108,10 @@ class ModelCalls:
 
         reply = answer.reply
         event["reply"] = _without_empty_values(vars(reply), but="text")
+        if answer.seconds is not None:
+            event["seconds"] = answer.seconds
+        if self._gateway.tariff:
+            event["usd"] = round(self._gateway.cost(answer.usage).usd, 9)
         if answer.dropped:
             event["dropped"] = answer.dropped
         if "temperature" in answer.dropped:
@@ -155,14 +188,16 @@ class _EmbedRequest(Strict):
 class EmbedCalls:
     """Serves `ctx.embed`."""
 
-    def __init__(self, embeddings: Embeddings, record: RecordEvent) -> None:
+    def __init__(self, embeddings: Embeddings, attempt: Attempt) -> None:
         self._embeddings = embeddings
-        self._record = record
+        self._attempt = attempt
 
     async def __call__(self, arguments: dict[str, Any]) -> Any:
         if not self._embeddings.installed:
             raise Rejected("this run has no embedder: that needs the [local] extra, or embedder=openai")
         texts = checked(_EmbedRequest, arguments).texts
-        self._record("embed", texts=texts)
         vectors = await self._embeddings.embed(texts)
+        seconds, usd = self._embeddings.first_cost_of(texts)
+        self._attempt.cost.add(seconds, usd)
+        self._attempt.record("embed", texts=texts, seconds=round(seconds, 4))
         return vectors.tolist()

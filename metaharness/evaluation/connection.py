@@ -126,6 +126,7 @@ class Connection:
             finally:
                 elapsed += time.monotonic() - waiting_since
             job.record_print(message.get("printed"))
+            job.record_own_time(message.get("time"))
             match message:
                 case {"call": str(service), "arguments": dict(arguments)}:
                     answer = await job.answer(service, arguments)
@@ -146,6 +147,7 @@ class Connection:
                     raise HarnessFailure(str(problem))
 
     async def _raise_out_of_time(self, job_id: bytes, job: Job) -> NoReturn:
+        job.cost.add(job.seconds)
         stack = await self._interrupt(job_id)
         raise TimeLimitExceeded(f"{stack}\nTimeoutError: still running after {job.seconds:g} seconds".strip()) from None
 

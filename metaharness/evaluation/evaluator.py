@@ -1,14 +1,16 @@
 """The conditions under which every harness of a run is evaluated."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from metaharness.data.dataset import Dataset
 from metaharness.evaluation.limits import Limits
 from metaharness.evaluation.workers import Workers
+from metaharness.grading.metrics import Metric
 from metaharness.models.embeddings import Embeddings
 from metaharness.models.gateway import Gateway
+from metaharness.runs.objective import Objective
 from metaharness.runs.records import ExampleKey
 from metaharness.tasks.base import HARBOR_PREFIX, Task
 
@@ -26,6 +28,9 @@ class Evaluator:
     protocol: Literal["offline", "online"]  # Whether `learn` gets all training examples at once, or one at a time.
     trials: int  # Of each example.
     seed: int
+    metric: Metric | None = None  # The score of a split, if it is not the mean.
+    objective: Objective = field(default_factory=Objective)
+    goal: str = ""  # The user's words for the proposer.
     harbor_agent: str = ""  # One of Harbor's own agents, which then works in place of the harness.
     temperature: float | None = None  # Replaces a temperature of 0 in the calls that are made after learning.
     salt: str = ""  # With another one, the calls after learning get new replies in place of stored ones.

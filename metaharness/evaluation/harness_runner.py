@@ -1,5 +1,6 @@
 """Loads a harness, and calls its methods. This runs in a worker, inside the sandbox."""
 
+import json
 import linecache
 import os
 import random
@@ -41,6 +42,7 @@ class HarnessRunner:
         source = message["source"]
         other_files = message.get("files", {})
         self._task = TaskInfo(**message["task"])
+        self._may_answer_json = message.get("json_answers", False)
         answers.reader_version = message.get("reader_version", 1)
         all_code = "\n".join([source, *other_files.values()])
         if re.search("concurrent|asyncio", all_code):
@@ -69,12 +71,16 @@ class HarnessRunner:
         examples = [Example(**example) for example in message["examples"]]
         self._harness.learn(examples, self._context(message, call_host))
 
-    def _solve(self, message: dict[str, Any], call_host: CallHost) -> str:
+    def _solve(self, message: dict[str, Any], call_host: CallHost) -> Any:
         _seed_everything(message["seed"])
         answer = self._harness.solve(message["input"], self._context(message, call_host))
-        if not isinstance(answer, str):
+        if isinstance(answer, str):
+            return answer
+        if not self._may_answer_json:
             raise TypeError(f"solve must return a string, not {type(answer).__name__}")
-        return answer
+        if answer is None:
+            raise TypeError("solve must return a string or another JSON value, not None")
+        return json.loads(json.dumps(answer, default=_as_plain_value, allow_nan=False))
 
     def _context(self, message: dict[str, Any], call_host: CallHost) -> Context:
         thread_names.begin_command()
@@ -85,8 +91,8 @@ class HarnessRunner:
             return call_host(service, arguments)
 
         # The learning that an earlier release has recorded in an export may lack these.
-        limits = {name: message[name] for name in ("window", "calls_left") if name in message}
-        return Context(self._task, call_host_from_any_thread, **limits)
+        details = {name: message[name] for name in ("window", "calls_left", "images") if name in message}
+        return Context(self._task, call_host_from_any_thread, **details)
 
     def _write_files(self, files: dict[str, str]) -> None:
         for relative_path, text in files.items():
@@ -94,6 +100,12 @@ class HarnessRunner:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "w", encoding="utf-8") as file:
                 file.write(text)
+
+
+def _as_plain_value(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # A NumPy array or number.
+        return value.tolist()
+    raise TypeError(f"solve must return a string or another JSON value, and a {type(value).__name__} is none")
 
 
 def _seed_everything(seed: int) -> None:

@@ -1,5 +1,6 @@
 """What the host allows and provides while a worker carries out one command."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ from metaharness.errors import Rejected
 from metaharness.evaluation.limits import HarnessFailure, LimitExceeded
 from metaharness.evaluation.wire import OUTPUT_BYTES
 from metaharness.runs.trace import Trace
-from metaharness.tasks.base import Service
+from metaharness.tasks.base import Service, TrialCost
 
 _SERVICES_WITH_OWN_CAPS = ("llm", "log", "count_tokens")
 
@@ -26,7 +27,9 @@ class Job:
         seconds: float,
         max_actions: int = 0,
         max_slowdown: float = 1,
+        cost: TrialCost | None = None,
     ) -> None:
+        self.cost = cost or TrialCost()
         self.max_slowdown = max_slowdown
         self.trace = trace
         self.seconds = seconds
@@ -47,7 +50,7 @@ class Job:
         try:
             if service not in self._services:
                 raise Rejected(f"this task has no {service}")
-            return {"value": await self._services[service](arguments)}
+            return {"value": await self._serve_and_time(service, arguments)}
         except Rejected as error:
             self.trace.add("refused", call=service, text=str(error))
             return {"refused": str(error)}
@@ -56,6 +59,12 @@ class Job:
         """Return how much of the time that has elapsed between calls the harness has spent computing or sleeping."""
         sleeping = max(0, elapsed - cpu_seconds * self.max_slowdown)
         return min(elapsed, cpu_seconds + sleeping)
+
+    def record_own_time(self, reported: Any) -> None:
+        """Add the harness's computing and sleeping to the cost, as `OwnTime` has read them."""
+        match reported:
+            case {"cpu": float(cpu), "slept": float(slept), "between_calls": float(between_calls)}:
+                self.cost.add(max(0, cpu, cpu + slept, self.own_seconds(between_calls, cpu)))
 
     def record_print(self, text: Any) -> None:
         if text:
@@ -67,6 +76,15 @@ class Job:
         self._output_bytes += len(str(value).encode(errors="replace"))
         if self._output_bytes > OUTPUT_BYTES:
             raise HarnessFailure(f"over the cap of {OUTPUT_BYTES:,} bytes of output")
+
+    async def _serve_and_time(self, service: str, arguments: dict[str, Any]) -> Any:
+        began_at = time.monotonic()
+        entries_before = self.cost.entries
+        try:
+            return await self._services[service](arguments)
+        finally:
+            if service not in _SERVICES_WITH_OWN_CAPS and self.cost.entries == entries_before:
+                self.cost.add(time.monotonic() - began_at)
 
     async def _log(self, fields: dict[str, Any]) -> None:
         self.count_output(fields)

@@ -4,6 +4,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from metaharness.evaluation.answers import read_answers, with_metric
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.grading.grade import GRADER_VERSION
 from metaharness.plurals import counted
@@ -27,6 +28,9 @@ async def regrade_if_outdated(run: Run, evaluator: Evaluator, reporter: Reporter
             outcomes = run.experience.outcomes(candidate)
             if candidate.result and outcomes:
                 regraded = Result.of(sorted(outcomes))
+                if evaluator.metric:
+                    answers = read_answers(evaluator, "search", run.experience.folder(candidate), outcomes)
+                    regraded = with_metric(regraded, evaluator.metric, answers, evaluator)
                 if regraded.scores != candidate.result.scores:
                     result = replace(candidate.result, score=regraded.score, scores=regraded.scores)
                     run.record(events.Evaluated(candidate.id, result, run.usd_after[candidate.id]))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from metaharness.concurrency import run_concurrently
 from metaharness.data.dataset import Dataset
 from metaharness.errors import NotReady
+from metaharness.evaluation.answers import read_answers, with_metric
 from metaharness.evaluation.connection import NodeLost
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.executor import Node
@@ -83,10 +84,16 @@ class Evaluation:
         write_atomically(self._scores_file.path, b"".join(lines))
         # Every node has learned the same, so one session of each data set counts.
         sessions = [next(iter(by_node.values())) for by_node in self._sessions.values() if by_node]
-        return Result.of(
+        result = Result.of(
             sorted(outcomes),
             learning_calls=sum(session.learning_calls for session in sessions),
             learning_tokens=sum(session.learning_tokens for session in sessions),
+        )
+        metric = self._evaluator.metric
+        if metric is None:
+            return result
+        return with_metric(
+            result, metric, read_answers(self._evaluator, self._split, self._folder, outcomes), self._evaluator
         )
 
     async def _run_in_a_slot(self, trial: _TrialKey) -> Outcome:

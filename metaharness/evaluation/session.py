@@ -1,6 +1,7 @@
 """One harness on one data set: it learns from the training examples, and then solves others."""
 
-from collections.abc import AsyncIterator, Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -16,12 +17,13 @@ from metaharness.evaluation.job import Job
 from metaharness.evaluation.limits import HarnessFailure, TimeLimitExceeded
 from metaharness.grading.grade import Grade
 from metaharness.harness import Example
+from metaharness.models.base import Usage
 from metaharness.models.gateway import Scope
 from metaharness.runs.harness_files import HarnessFiles
 from metaharness.runs.records import Outcome
 from metaharness.runs.trace import Trace, trace_path
 from metaharness.storage import seed_from
-from metaharness.tasks.base import Attempt, EpisodeEnded, ModelUse, Service
+from metaharness.tasks.base import Attempt, EpisodeEnded, ModelUse, Service, TrialCost
 
 _MAX_TRIES = 3  # A trial is started this often at most, while the infrastructure keeps failing.
 
@@ -63,7 +65,9 @@ class Session:
         self._source = files.source
         with closing(self._open_trace("learn")) as trace:
             scope = (evaluator.seed, dataset.name, "learn")
-            calls = ModelCalls(evaluator.gateway, Scope(*scope), trace, evaluator.limits.learn_calls)
+            calls = ModelCalls(
+                evaluator.gateway, Scope(*scope), trace, evaluator.limits.learn_calls, images=dataset.training_images
+            )
             services = self._services(Attempt(seed_from(*scope), trace.add, evaluator.gateway), calls)
 
             async def send(command: str, *, seed_name: str, **arguments: Any) -> Any:
@@ -73,17 +77,14 @@ class Session:
                 return await self._worker.run(job, command, **arguments)
 
             try:
-                task_info = {"instruction": dataset.instruction, "labels": list(dataset.labels)}
-                has_learn_method = await send(
-                    "load", seed_name="load", **files.to_json(), task=task_info, reader_version=dataset.reader_version
-                )
+                has_learn_method = await send("load", seed_name="load", **files.to_json(), **self._about_the_task())
                 if has_learn_method and evaluator.protocol == "online":
                     for item in train:
                         trial = await self._try_once("train", item, 1, trace)
                         self._count_as_learning(trial.outcome)
                         await send("learn", seed_name=item.id, examples=[asdict(trial.example)])
                 elif has_learn_method:
-                    examples = [{"input": item.input, "target": item.target} for item in train]
+                    examples = [{"input": item.input_value, "target": item.target_value} for item in train]
                     await send("learn", seed_name="learn", examples=examples)
             except HarnessFailure as failure:
                 faults.raise_if_machine_is_at_fault(str(failure), memory_mb=evaluator.limits.memory_mb)
@@ -133,7 +134,8 @@ class Session:
         scope = (evaluator.seed, self._dataset.name, split, item.id, trial_number)
         temperature = None if split == "train" else evaluator.temperature
         key_scope = Scope(*scope, evaluator.salt) if evaluator.salt and split != "train" else Scope(*scope)
-        calls = ModelCalls(evaluator.gateway, key_scope, trace, evaluator.limits.example_calls, temperature)
+        images = {**self._dataset.training_images, **item.images}
+        calls = ModelCalls(evaluator.gateway, key_scope, trace, evaluator.limits.example_calls, temperature, images)
         attempt = Attempt(
             seed=seed_from(*scope),
             record=trace.add,
@@ -145,21 +147,30 @@ class Session:
             wait=wait_for_services,
             source=self._source,
             max_calls=evaluator.max_episode_calls,
+            item=item,
+            cost=calls.cost,
         )
-        answer = ""
+        answer: Any = ""
         grade = Grade(0)
         failure = None
         agent_use = None
 
-        trace.add("input", text=item.input)
+        trace.add("input", **{"value" if item.input_is_json else "text": item.input_value})
         async with evaluator.task.episode(self._dataset, item, attempt) as episode:
             services = {**self._services(attempt, calls), **episode.services}
             limits = evaluator.limits
-            job = Job(trace, services, limits.example_seconds, limits.example_actions, evaluator.workers.max_slowdown)
+            job = Job(
+                trace,
+                services,
+                limits.example_seconds,
+                limits.example_actions,
+                evaluator.workers.max_slowdown,
+                calls.cost,
+            )
             try:
                 self._raise_if_learning_failed()
                 if episode.agent:
-                    agent_use = await episode.agent()
+                    agent_use = await self._run_agent(episode.agent, calls.cost)
                 else:
                     answer = await self._get_answer(job, item, attempt.seed)
                 grade = _checked_grade(await episode.grade(answer))
@@ -171,8 +182,11 @@ class Session:
                 failure = HarnessFailure(f"in each of {_MAX_TRIES} tries, {error}")
             if failure:
                 trace.add("error", text=str(failure))
-        feedback = {"feedback": grade.feedback} if grade.feedback else {}
-        trace.add("result", answer=answer, target=item.target, score=grade.score, **feedback)
+        seconds = round(calls.cost.seconds, 3)
+        usd = round(calls.cost.usd, 9) if evaluator.gateway.tariff else None
+        details = {"feedback": grade.feedback, "metrics": grade.metrics, "seconds": seconds, "usd": usd}
+        known_details = {name: value for name, value in details.items() if value or name == "seconds"}
+        trace.add("result", answer=answer, target=item.target_value, score=grade.score, **known_details)
 
         outcome = Outcome(
             dataset=self._dataset.name,
@@ -182,16 +196,36 @@ class Session:
             failed=failure is not None,
             timed_out=grade.timed_out or isinstance(failure, TimeLimitExceeded),
             ungraded=grade.ungraded,
+            seconds=seconds,
+            usd=usd,
+            metrics=grade.metrics,
+            dropped=sorted(calls.dropped),
             **asdict(agent_use or calls.use),
         )
-        return Trial(outcome, Example(item.input, item.target, answer, grade.score, job.notes), failure)
+        return Trial(outcome, Example(item.input_value, item.target_value, answer, grade.score, job.notes), failure)
 
-    async def _get_answer(self, job: Job, item: Item, seed: int) -> str:
+    def _about_the_task(self) -> dict[str, Any]:
+        dataset = self._dataset
+        task_info: dict[str, Any] = {"instruction": dataset.instruction, "labels": list(dataset.labels)}
+        if dataset.has_json_targets:
+            task_info["json_targets"] = True
+        json_answers = self._evaluator.task.takes_json_answers(dataset)
+        return {"task": task_info, "reader_version": dataset.reader_version, "json_answers": json_answers}
+
+    async def _run_agent(self, agent: Callable[[], Awaitable[ModelUse]], cost: TrialCost) -> ModelUse:
+        began_at = time.monotonic()
+        use = await agent()
+        usd = self._evaluator.gateway.cost(Usage(use.context_tokens, use.completion_tokens)).usd
+        cost.add(time.monotonic() - began_at, usd)
+        return use
+
+    async def _get_answer(self, job: Job, item: Item, seed: int) -> Any:
         window = self._evaluator.gateway.window
         limits = self._evaluator.limits
-        arguments = {"input": item.input, "seed": seed, "window": window, "calls_left": limits.example_calls}
+        arguments = {"input": item.input_value, "seed": seed, "window": window, "calls_left": limits.example_calls}
+        arguments["images"] = list(item.images)
         try:
-            return str(await self._worker.run(job, "solve", **arguments))
+            return await self._worker.run(job, "solve", **arguments)
         except HarnessFailure as failure:
             faults.raise_if_machine_is_at_fault(str(failure), memory_mb=limits.memory_mb)
             raise
@@ -209,7 +243,7 @@ class Session:
         return {
             **self._evaluator.task.services(attempt),
             "llm": llm,
-            "embed": EmbedCalls(self._evaluator.embeddings, attempt.record),
+            "embed": EmbedCalls(self._evaluator.embeddings, attempt),
             "count_tokens": TokenCounts(self._evaluator.gateway),
         }
 

@@ -24,6 +24,7 @@ from typing import Any, NoReturn
 
 from metaharness.evaluation import harness_runner, wire
 from metaharness.evaluation.harness_runner import HarnessRunner
+from metaharness.evaluation.own_time import OwnTime
 from metaharness.evaluation.wire import Pipe
 from metaharness.harness import ModelError
 
@@ -59,6 +60,7 @@ class JobChannel:
 
     pipe: Pipe
     prints: PrintCapture
+    own_time: OwnTime
     prefix: bytes = b""  # The job id. A fork leaves it out, and the worker adds it.
     lock: Any = field(default_factory=threading.RLock)  # With it, each of a harness's threads gets its own answers.
     has_ended: bool = False
@@ -72,16 +74,17 @@ class JobChannel:
         """End the job. A thread that the harness has left running must not talk to the host after that."""
         with self.lock:
             self.has_ended = True
-            self.send(**message)
+            self.send(**message, time=self.own_time.read())
 
     def call_host(self, service: str, arguments: dict[str, Any]) -> Any:
         with self.lock:
             if self.has_ended:
                 raise RuntimeError("this ctx belongs to a call of learn or solve that has returned")
-            self.send(call=service, arguments=arguments)
             lines: list[bytes] = []
-            while not lines:
-                lines = self.pipe.read()
+            with self.own_time.waiting_for_host():
+                self.send(call=service, arguments=arguments)
+                while not lines:
+                    lines = self.pipe.read()
         answer = json.loads(lines[0].removeprefix(self.prefix))
         if "refused" in answer:
             raise ModelError(answer["refused"])
@@ -103,6 +106,7 @@ class Worker:
         self._confine_fork = confine_fork
         self._scratch_folder = os.getcwd()
         self._runner = HarnessRunner(self._scratch_folder)
+        self._own_time = OwnTime()
         self._forks: dict[bytes, Fork] = {}  # By job id.
 
         # The host's streams move to other descriptors, so that the harness's `input` and `print` do not reach them.
@@ -130,7 +134,9 @@ class Worker:
 
     def _handle_host_line(self, job_id: bytes, payload: bytes) -> None:
         if job_id == wire.MAIN_JOB:
-            self._run_command(json.loads(payload), JobChannel(self._host, self._prints, prefix=job_id + b" "))
+            self._run_command(
+                json.loads(payload), JobChannel(self._host, self._prints, self._own_time, prefix=job_id + b" ")
+            )
             gc.freeze()  # Otherwise the garbage collector would make each fork copy the learned state.
         elif payload == wire.STOP:
             self._end_fork(job_id)
@@ -154,6 +160,7 @@ class Worker:
         self._host.write(job_id + b" " + json.dumps(message).encode())
 
     def _run_command(self, message: dict[str, Any], channel: JobChannel) -> None:
+        self._own_time.start()
         try:
             value = self._runner.run(message, channel.call_host)
         except BaseException as error:
@@ -167,7 +174,7 @@ class Worker:
         pid = os.fork()
         if pid == 0:
             os.close(worker_end)
-            self._solve_and_exit(job_id, message, JobChannel(Pipe(fork_end, fork_end), prints))
+            self._solve_and_exit(job_id, message, JobChannel(Pipe(fork_end, fork_end), prints, self._own_time))
         os.close(fork_end)
         os.close(prints.writer)
         self._forks[job_id] = Fork(pid, Pipe(worker_end, worker_end), prints)

@@ -2,13 +2,16 @@
 
 import json
 import shlex
+import shutil
 import tempfile
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from metaharness.config.experiment import Experiment
+from metaharness.data.dataset import Dataset
 from metaharness.errors import UserError
 from metaharness.export.learning import Recording
 from metaharness.report.verdict import caveats
@@ -16,11 +19,13 @@ from metaharness.report.words import percent
 from metaharness.runs.folder import check_free
 from metaharness.runs.history import History
 from metaharness.runs.records import Candidate
-from metaharness.storage import json_line
+from metaharness.storage import digest, json_line
+from metaharness.tasks.custom.task import Custom
 from metaharness.tasks.terminal.task import Terminal
 
 FORMAT = 2
-_HARBOR_AGENT = """from pathlib import Path
+_HARBOR_AGENT = """from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from metaharness.export.harbor import ExportedAgent
 
@@ -28,6 +33,24 @@ from metaharness.export.harbor import ExportedAgent
 class Agent(ExportedAgent):
     folder = Path(__file__).parent
 """
+
+
+@dataclass(frozen=True)
+class InputShape:
+    """What the inputs of an export's search were like, so that `predict` reads a file in the same way."""
+
+    is_json: bool = False
+    keys: Sequence[str] = ()  # Those that all of them have, if they are dicts.
+    has_nested_values: bool = False  # Whether any value of those dicts is a list or a dict itself.
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "InputShape":
+        inputs = [item.input_value for item in dataset.items("search")]
+        if not inputs or not all(isinstance(input, dict) for input in inputs):
+            return cls(dataset.has_json_inputs)
+        keys = [key for key in inputs[0] if all(key in input for input in inputs)]
+        has_nested_values = any(isinstance(value, list | dict) for input in inputs for value in input.values())
+        return cls(is_json=True, keys=keys, has_nested_values=has_nested_values)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -61,12 +84,14 @@ def write_export(
             for dataset in experiment.data.sampled
         ],
         "tools": experiment.task.identity.get("tools", []),
+        "inputs": {dataset.name: asdict(InputShape.of(dataset)) for dataset in experiment.data.sampled},
     }
     card = _card(candidate, test_figures, experiment.model.settings.name, _usage(experiment, "."))
 
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:  # So that no half-written export is ever seen.
         draft = Path(scratch, "export")
         run.files[candidate.id].write_to(draft)
+        manifest["images"] = _copy_training_images(experiment.data.sampled, draft / "images")
         (draft / "export.json").write_bytes(json_line(manifest, indent=1))
         (draft / "learning.json").write_bytes(json_line(recordings))
         (draft / "README.md").write_text(card, "utf-8")
@@ -76,6 +101,18 @@ def write_export(
     return _usage(experiment, str(folder))
 
 
+def _copy_training_images(datasets: Sequence[Dataset], folder: Path) -> dict[str, dict[str, str]]:
+    """Return the name of each copy, by data set and by the path that a training input has."""
+    names: dict[str, dict[str, str]] = {}
+    for dataset in datasets:
+        for path, file in dataset.training_images.items():
+            name = digest(dataset.name, path)[:16] + file.suffix
+            folder.mkdir(exist_ok=True)
+            shutil.copyfile(file, folder / name)
+            names.setdefault(dataset.name, {})[path] = name
+    return names
+
+
 def _portable_settings(experiment: Experiment) -> dict[str, Any]:
     """Return the run's settings, without those that belong to the search or to this machine."""
     values = experiment.values_to_store()
@@ -83,6 +120,7 @@ def _portable_settings(experiment: Experiment) -> dict[str, Any]:
     return values | {
         "run": None,
         "seeds": [],
+        "goal": None,
         "proposer": {},
         "data": {"sets": {}, "sample": None},
         "experience": {"runs": [], "notes": []},
@@ -121,6 +159,8 @@ def _usage(experiment: Experiment, folder: str) -> str:
         command += f" dataset={datasets[0].name}"
     if experiment.task.identity.get("tools"):
         python_arguments += ", tools=task.tools"
+        if isinstance(experiment.task, Custom) and experiment.task.defined.environment:
+            python_arguments += ", environment=task.environment"
         command += " task.path=task.py"
     return f"metaharness.load({python_arguments}).solve(text)\n{command}"
 
@@ -134,6 +174,12 @@ def _card(candidate: Candidate, test_figures: Mapping[str, Any] | None, model_na
             f"Search score: {percent(result.score)} on {result.examples} examples, "
             f"with {result.context_tokens:,.0f} context tokens each."
         )
+        if result.metric != "mean":
+            facts.append(f"Each score is the metric {result.metric}.")
+        if result.seconds_p95 is not None:
+            facts.append(f"95% of the search examples took at most {result.seconds_p95:.2f} seconds.")
+    if candidate.barred:
+        facts.append(f"It could not have won: {candidate.barred}.")
     facts += _describe_test(test_figures)
     facts += [f"Flagged: it {flag}." for flag in candidate.flags]
     paragraphs = [

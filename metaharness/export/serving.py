@@ -4,7 +4,7 @@ import asyncio
 import json
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,11 +13,12 @@ from typing import Any
 from metaharness.config.evaluator import open_evaluator
 from metaharness.config.loading import Config
 from metaharness.data.dataset import Dataset, Item
+from metaharness.data.images import with_images_found
 from metaharness.errors import HarnessError, UserError
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.session import Session
 from metaharness.export import learning
-from metaharness.export.folder import read_manifest
+from metaharness.export.folder import InputShape, read_manifest
 from metaharness.export.stored import export_experiment
 from metaharness.export.ungraded import UngradedTask
 from metaharness.reporter import Reporter
@@ -33,8 +34,14 @@ class ExportServer:
     """Answers inputs with a harness that has learned. If its worker dies, as for lack of memory, it starts another."""
 
     def __init__(
-        self, evaluator: Evaluator, dataset: Dataset, files: HarnessFiles, recording: learning.Recording
+        self,
+        evaluator: Evaluator,
+        dataset: Dataset,
+        files: HarnessFiles,
+        recording: learning.Recording,
+        shape: InputShape,
     ) -> None:
+        self._input_shape = shape
         self.concurrency = evaluator.workers.slots.size  # How many inputs it works on at once.
         self._evaluator = evaluator
         self._dataset = dataset
@@ -53,16 +60,20 @@ class ExportServer:
         self._worker = worker
         self._session = Session(evaluator, self._dataset, worker, node)
 
-    async def solve(self, text: str) -> str:
-        """Return the harness's answer, or raise `HarnessError`."""
+    async def solve(self, input: Any, hidden_fields: Mapping[str, Any] | None = None, folder: Path = Path()) -> Any:
+        """Return the harness's answer, or raise `HarnessError`. An image's path may start from `folder`."""
+        if not isinstance(input, str) and not self._input_shape.is_json:
+            raise TypeError("this harness was searched on text, so solve takes a string, and solve_many a list of them")
+        item = Item.of(digest(input), input, None)
+        item = with_images_found(replace(item, notes=hidden_fields or {}), [folder, Path()])
         async with self._evaluator.workers.slots.take():
             async with self._restarting:
                 if not await self._worker.is_alive():
                     await self.start_worker()
-            trial = await self._session.solve("serve", Item(digest(text), text, ""))
+            trial = await self._session.solve("serve", item)
         if trial.failure:
             raise HarnessError(str(trial.failure))
-        return trial.example.prediction or ""
+        return trial.example.prediction
 
     async def aclose(self) -> None:
         await self._started_workers.aclose()
@@ -73,22 +84,27 @@ async def serve_export(
     folder: Path,
     config: Config,
     dataset_name: str | None,
-    tools: Mapping[str, Callable[..., Any]],
+    own_task: definition.Task,
     reporter: Reporter,
     *,
     shares_cache: bool = True,
 ) -> AsyncIterator[ExportServer]:
-    """Start an export. `dataset_name` says what it should have learned from, if its search had several data sets."""
+    """Start an export. `own_task` supplies its tools.
+
+    `dataset_name` says what it should have learned from, if its search had several data sets.
+    """
     experiment = export_experiment(folder, config)
     if isinstance(experiment.task, Terminal):
         raise UserError(f"{folder} is a terminal agent, which needs a container: its README.md has the command.")
-    missing_tools = sorted(set(read_manifest(folder)["tools"]) - tools.keys())
+    manifest = read_manifest(folder)
+    missing_tools = sorted(set(manifest["tools"]) - own_task.all_tools.keys())
     if missing_tools:
         raise UserError(
-            f"This harness needs the tools {', '.join(missing_tools)}: give load tools=, or predict task.path=."
+            f"This harness needs the tools {', '.join(missing_tools)}: "
+            "give load tools= or environment=, or predict task.path=."
         )
     if isinstance(experiment.task, Custom):
-        experiment.task.defined = definition.Task(tools=tools)
+        experiment.task.defined = own_task
     dataset = _choose_dataset(experiment.data.sampled, dataset_name, folder)
     try:
         files = HarnessFiles.read_from(folder)
@@ -96,6 +112,11 @@ async def serve_export(
     except (OSError, ValueError) as error:
         raise UserError(f"{folder} is damaged ({error}): export it again.") from error
 
+    shape = InputShape(**manifest.get("inputs", {}).get(dataset.name, {}))
+    images = manifest.get("images", {}).get(dataset.name, {})
+    dataset = replace(
+        dataset, training_images={path: folder / "images" / Path(name).name for path, name in images.items()}
+    )
     experiment = replace(experiment, task=_ServicesOnly(experiment.task))
     experiment.check_may_run(["file"], reporter)  # Anyone could have written the folder, whatever origin it claims.
     # A `TemporaryDirectory` would also be removed when a fork of this process exits.
@@ -105,7 +126,7 @@ async def serve_export(
             open_evaluator(
                 experiment, scratch, "serve", reporter, cache=None if shares_cache else scratch
             ) as evaluator,
-            aclosing(ExportServer(evaluator, dataset, files, recording)) as server,
+            aclosing(ExportServer(evaluator, dataset, files, recording, shape)) as server,
         ):
             await server.start_worker()
             async with evaluator.gateway.finishing_calls_in_flight():

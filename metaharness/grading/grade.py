@@ -1,6 +1,6 @@
 """What a grader returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 # Raise this when a grader is mended. A run that an earlier version has graded is then graded again.
 GRADER_VERSION = 2
@@ -15,3 +15,4 @@ class Grade:
     timed_out: bool = False
     ungraded: bool = False  # Whether the judge would give no verdict on this answer. The score is then 0.
     error: str = ""  # The traceback, if the grader raised on this answer.
+    metrics: dict[str, float] = field(default_factory=dict)  # More figures, by name.

@@ -13,6 +13,7 @@ from typing import Any
 from metaharness.data.dataset import READER_VERSION
 from metaharness.data.splits import comparable
 from metaharness.grading import math_answers, numbers
+from metaharness.harness.values import read_json
 
 # A run that began with the first release keeps the examples in whose target this found one number.
 _NUMBER_OF_FIRST_RELEASE = re.compile(
@@ -77,10 +78,17 @@ def fields(text: str) -> frozenset[tuple[str, str]]:
         return frozenset()
 
 
+def is_same_value(answer: Any, target: Any) -> bool:
+    """Compare JSON values as the `json` grader compares fields. An answer may also be the value's text."""
+    if isinstance(answer, str):
+        answer = read_json(answer)
+    return bool(_value_to_compare(answer) == _value_to_compare(target))
+
+
 def _value_to_compare(value: Any) -> Any:
     """Return a form of a JSON value in which numbers compare as numbers, and other values as labels."""
     if isinstance(value, dict):
-        return sorted((comparable(name), _value_to_compare(member)) for name, member in value.items())
+        return sorted(((comparable(name), _value_to_compare(member)) for name, member in value.items()), key=repr)
     if isinstance(value, list):
         return [_value_to_compare(element) for element in value]
     text = value if isinstance(value, str) else json.dumps(value)

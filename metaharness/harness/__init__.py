@@ -13,6 +13,7 @@ from metaharness.harness.context import (
     ToolError,
 )
 from metaharness.harness.text import TextIndex
+from metaharness.harness.values import as_text, is_conversation, read_json
 
 __all__ = [
     "Context",
@@ -25,5 +26,8 @@ __all__ = [
     "TaskInfo",
     "TextIndex",
     "ToolError",
+    "as_text",
+    "is_conversation",
     "read_answer",
+    "read_json",
 ]

@@ -3,8 +3,11 @@
 import json
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
+
+from metaharness.harness.answers import read_answer
+from metaharness.harness.values import as_json_text, as_text, read_json
 
 Prompt = str | Sequence[Mapping[str, Any]]
 # Sends a request to a service of the host, as in `ask("log", fields)`, and returns its reply.
@@ -38,11 +41,15 @@ class Range:
 class Example:
     """A training example. Under the online protocol it also tells how the harness did on it."""
 
-    input: str
-    target: str
-    prediction: str | None = None
+    input: Any  # Text, unless the task asks for structure. Then it may be any JSON value, as the target may.
+    target: Any = None
+    prediction: Any = None
     score: float | None = None
     notes: dict[str, Any] = field(default_factory=dict)
+
+    def as_text(self) -> Self:
+        """Return this example with its input and its target as text for a prompt."""
+        return replace(self, input=as_text(self.input), target=as_json_text(self.target))
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,12 @@ class TaskInfo:
 
     instruction: str
     labels: list[str] = field(default_factory=list)
+    json_targets: bool = False  # Whether the targets are JSON values, and not text.
+
+    def read_answer(self, reply_text: str) -> Any:
+        """Return the answer in a reply, in the form that this task's targets have."""
+        answer = read_answer(reply_text, self.labels)
+        return read_json(answer) if self.json_targets else answer
 
 
 @dataclass(frozen=True)
@@ -63,6 +76,8 @@ class Reply:
     finish_reason: str = "stop"
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    # If they were asked for: each token's `token` and `logprob`, and the same for its alternatives in `top_logprobs`.
+    logprobs: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def truncated(self) -> bool:
@@ -164,8 +179,11 @@ class Context:
     their requests are served one at a time. `llm_many` is the way to make calls at once.
     """
 
-    def __init__(self, task: TaskInfo, ask: Ask, window: int = 32_768, calls_left: int = 2000) -> None:
+    def __init__(
+        self, task: TaskInfo, ask: Ask, window: int = 32_768, calls_left: int = 2000, images: Sequence[str] = ()
+    ) -> None:
         self.task = task
+        self.images = list(images)  # The paths of the image files that this example's input names.
         self.window = window  # The limit on a prompt and its reply together, in tokens.
         self.calls_left = calls_left  # How many more model calls this example, or learning, may make.
         self.corpus = Corpus(ask)
@@ -182,8 +200,15 @@ class Context:
         stop: str | Sequence[str] | None = None,
         choices: Iterable[str] | None = None,
         tools: Sequence[Mapping[str, Any]] | None = None,
+        response_format: Mapping[str, Any] | None = None,
+        logprobs: bool | int = False,
+        images: Sequence[str] = (),
     ) -> Reply:
-        """Call the frozen model with a string, or with messages in the OpenAI chat shape."""
+        """Call the frozen model with a string, or with messages in the OpenAI chat shape.
+
+        `response_format` is a JSON schema for the reply. `logprobs` is True, or a number of alternatives to each token.
+        `images` are added to the last message. Each is a URL, or a path from this input or from a training input.
+        """
         request = {
             "prompt": prompt,
             "choices": choices,
@@ -191,19 +216,22 @@ class Context:
             "temperature": temperature,
             "stop": stop,
             "tools": tools,
+            "response_format": response_format,
+            "logprobs": logprobs,
+            "images": images,
         }
         return self.llm_many([request])[0]
 
     def llm_many(self, requests: Iterable[Prompt | Mapping[str, Any]]) -> list[Reply]:
         """Make several calls at once. Each is a prompt, or a dict of the arguments of `llm`."""
-        batch = [_request(request) for request in requests]
+        batch = [as_request(request) for request in requests]
         self.calls_left -= len(batch)
         replies = self._ask("llm", {"requests": batch})
         return [Reply(**reply) for reply in replies]
 
     def count_tokens(self, prompt: Prompt) -> int:
         """Return how many tokens the model would read, or a high estimate if the provider cannot count. It is free."""
-        return int(self._ask("count_tokens", _request(prompt)))
+        return int(self._ask("count_tokens", as_request(prompt)))
 
     def fit(self, items: Sequence[T], prompt: Callable[[list[T]], Prompt], max_tokens: int | None = None) -> list[T]:
         """Return as many of the first `items` as `prompt(items)` has room for.
@@ -238,12 +266,17 @@ class Context:
         self._ask("log", fields)
 
 
-def _request(given: Prompt | Mapping[str, Any]) -> dict[str, Any]:
+def as_request(given: Prompt | Mapping[str, Any]) -> dict[str, Any]:
     """Turn a prompt, or a dict of the arguments of `llm`, into the request that the host expects."""
     request: dict[str, Any] = dict(given) if isinstance(given, Mapping) else {"prompt": given}
     prompt = request.pop("prompt", None)
     messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
     request.setdefault("messages", messages)
+    images = request.pop("images", None)
+    if images:
+        request["messages"] = _with_images(request["messages"], [images] if isinstance(images, str) else images)
+    if isinstance(request.get("logprobs"), bool):
+        request["logprobs"] = 0 if request["logprobs"] else None  # The host is told the number of alternatives.
     for name in ("stop", "choices"):
         value = request.get(name)
         if isinstance(value, str):
@@ -251,3 +284,12 @@ def _request(given: Prompt | Mapping[str, Any]) -> dict[str, Any]:
         elif value is not None:
             request[name] = list(value)
     return {name: value for name, value in request.items() if value is not None}
+
+
+def _with_images(messages: Sequence[Mapping[str, Any]], images: Sequence[str]) -> list[Mapping[str, Any]]:
+    *earlier, last = messages
+    parts = last["content"]
+    if isinstance(parts, str):
+        parts = [{"type": "text", "text": parts}]
+    image_parts = [{"type": "image_url", "image_url": {"url": image}} for image in images]
+    return [*earlier, {**last, "content": [*parts, *image_parts]}]

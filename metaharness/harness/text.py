@@ -10,7 +10,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
+
+from metaharness.harness.values import as_text
 
 CJK = "\u3040-\u30ff\u3400-\u9fff"  # The ranges of Japanese and Chinese characters, for use in a character class.
 
@@ -41,12 +43,12 @@ def _terms(text: str) -> Counter[str]:
 
 
 class TextIndex:
-    """Finds the texts most like a query, by the cosine of TF-IDF vectors or by BM25."""
+    """Finds the texts most like a query, by the cosine of TF-IDF vectors or by BM25. Any input counts as text."""
 
-    def __init__(self, texts: Iterable[str], method: Literal["tfidf", "bm25"] = "tfidf") -> None:
+    def __init__(self, texts: Iterable[Any], method: Literal["tfidf", "bm25"] = "tfidf") -> None:
         if method not in ("tfidf", "bm25"):
             raise ValueError(f"method is 'tfidf' or 'bm25', not {method!r}")
-        documents = [_terms(text) for text in texts]
+        documents = [_terms(as_text(text)) for text in texts]
         self._method = method
         self._size = len(documents)
         self._mean_length = sum(document.total() for document in documents) / max(self._size, 1)
@@ -63,9 +65,9 @@ class TextIndex:
             for term, weight in weights.items():
                 self._postings[term].append((position, weight))
 
-    def scores(self, query: str) -> list[float]:
+    def scores(self, query: Any) -> list[float]:
         """Return the query's similarity to each text."""
-        terms = _terms(query)
+        terms = _terms(as_text(query))
         query_weights = self._tfidf_weights(terms) if self._method == "tfidf" else terms
         scores = [0.0] * self._size
         for term, query_weight in query_weights.items():
@@ -73,7 +75,7 @@ class TextIndex:
                 scores[position] += query_weight * weight
         return scores
 
-    def search(self, query: str, k: int) -> list[int]:
+    def search(self, query: Any, k: int) -> list[int]:
         """Return the positions of the `k` nearest texts, nearest first."""
         scores = self.scores(query)
         return heapq.nlargest(k, range(self._size), key=lambda position: scores[position])

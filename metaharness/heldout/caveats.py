@@ -9,6 +9,7 @@ from statistics import fmean
 from metaharness.data.dataset import Dataset
 from metaharness.data.splits import comparable
 from metaharness.evaluation.evaluator import Evaluator
+from metaharness.harness.values import as_json_text
 from metaharness.runs.records import ExampleKey
 from metaharness.runs.trace import last_events, trace_path
 
@@ -27,12 +28,12 @@ class DataFacts:
 
 def examine_data(datasets: Sequence[Dataset]) -> DataFacts:
     test_inputs = {
-        (dataset.name, item.id): comparable(item.input) for dataset in datasets for item in dataset.items("test")
+        (dataset.name, item.id): comparable(item.whole_input) for dataset in datasets for item in dataset.items("test")
     }
     overlap = {}
     seen: set[ExampleKey] = set()
     for split in ("train", "search", "select"):
-        other_inputs = {comparable(item.input) for dataset in datasets for item in dataset.items(split)}
+        other_inputs = {comparable(item.whole_input) for dataset in datasets for item in dataset.items(split)}
         shared = {key for key, text in test_inputs.items() if text in other_inputs}
         if shared:
             overlap[split] = len(shared)
@@ -59,7 +60,7 @@ def commonest_answer_share(evaluator: Evaluator, folder: Path) -> float | None:
             continue
         read = evaluator.task.ballot(dataset) or comparable
         results = [last_events(trace_path(folder, dataset.name, item.id)).get("result", {}) for item in items]
-        counts = Counter(read(result.get("answer", "")) for result in results)
+        counts = Counter(read(as_json_text(result.get("answer", ""))) for result in results)
         shares.append(max(counts.values()) / len(items))
     return max(shares, default=None)
 

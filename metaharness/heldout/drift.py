@@ -7,6 +7,7 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 from metaharness.concurrency import run_concurrently
+from metaharness.data.images import names_image_files
 from metaharness.errors import Rejected
 from metaharness.models.base import Request
 from metaharness.models.gateway import Gateway
@@ -58,6 +59,8 @@ def _sample_of(folder: Path, gateway: Gateway, only_at_temperature_0: bool) -> l
         trace = read_trace(trace_path(folder, outcome.dataset, outcome.example, outcome.trial))
         event = next((event for event in trace if event["event"] == "llm"), {})
         if not event.get("reply", {}).get("text") or (only_at_temperature_0 and event["temperature"] != 0):
+            continue
+        if names_image_files(event["messages"]):  # The trace has only their paths.
             continue
         arguments = {name: event[name] for name in Request.model_fields if event.get(name) is not None}
         calls.append((gateway.request(arguments), event["reply"]["text"]))

@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
+from metaharness.evaluation.answers import Answers
 from metaharness.heldout.caveats import DataFacts
+from metaharness.heldout.comparing import Comparer
 from metaharness.heldout.drift import Drift
-from metaharness.heldout.statistics import Gain, Inputs, Scores, gain_between
+from metaharness.heldout.statistics import Gain
 from metaharness.heldout.votes import Vote
 from metaharness.heldout.without_model import WithoutModel
 from metaharness.models.ledger import Cost
 from metaharness.runs.harness_files import HarnessFiles
+from metaharness.runs.objective import Objective
 from metaharness.runs.records import Candidate, Result, ranked
 from metaharness.storage import digest
 
@@ -25,7 +29,7 @@ class TestedHarness:
     candidate: Candidate  # As the search recorded it. Its id is 0 if it was no part of the search.
     files: HarnessFiles
     results: dict[str, Result] = field(default_factory=dict)
-    scores: dict[str, Scores] = field(default_factory=dict)
+    answers: dict[str, Answers] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -51,10 +55,10 @@ class TestedHarness:
         """The candidate, with its test result in the place of its search result."""
         return replace(self.candidate, status="complete", result=self.result)
 
-    def gain_over(self, other: "TestedHarness", models: Sequence[str], inputs: Inputs) -> Gain:
+    def gain_over(self, other: "TestedHarness", models: Sequence[str], comparer: Comparer) -> Gain:
         if other is self:
             return Gain(0.0, 0.0, 0.0)
-        return gain_between([self.scores[model] for model in models], [other.scores[model] for model in models], inputs)
+        return comparer.gain([self.answers[model] for model in models], [other.answers[model] for model in models])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +71,8 @@ class HeldOutResult:
     vote: Vote | None  # The baseline with the winner's compute, if the winner uses more.
     missing_models: Mapping[str, str]  # Why each could not be called, by its name.
     ungraded: int  # The test examples that were left out because they cannot be graded.
-    inputs: Inputs  # Of the test examples.
+    comparer: Comparer
+    objective: Objective
     data: DataFacts
     commonest_answer_share: float | None  # Among the winner's answers.
     without_model: WithoutModel | None  # The winner, with every reply empty.
@@ -83,10 +88,10 @@ class HeldOutResult:
         """The names of the models that were tested on, with the run's own first."""
         return list(self.winner.results)
 
-    @property
+    @cached_property
     def gain(self) -> Gain:
         """The winner's gain over the baseline, with the run's own model."""
-        return self.winner.gain_over(self.baseline, self.models[:1], self.inputs)
+        return self.winner.gain_over(self.baseline, self.models[:1], self.comparer)
 
     @property
     def verdict(self) -> str:
@@ -110,24 +115,22 @@ class HeldOutResult:
         """False if the search has seen most of the test's inputs, as it has in the paper's terminal task."""
         return not self.data.tests_on_search_split and 2 * self.data.overlap.get("search", 0) <= self.data.examples
 
-    @property
+    @cached_property
     def gain_on_unseen(self) -> Gain | None:
         """The gain on the test examples whose input no other split has, if there are both kinds."""
         if not 0 < len(self.data.seen) < self.data.examples:
             return None
         own_model = self.models[0]
-        unseen = {
-            dataset: {example: score for example, score in scores.items() if (dataset, example) not in self.data.seen}
-            for dataset, scores in self.winner.scores[own_model].items()
-        }
-        return gain_between([unseen], [self.baseline.scores[own_model]], self.inputs)
+        unseen = {key: trials for key, trials in self.winner.answers[own_model].items() if key not in self.data.seen}
+        return self.comparer.gain([unseen], [self.baseline.answers[own_model]])
 
+    @cached_property
     def rows_by_model(self) -> list[dict[str, Any]]:
-        """Return, for each harness, its score with each model, and its change from `reference` over all the models."""
+        """For each harness, its score with each model, and its change from `reference` over all the models."""
         rows = []
         for harness in self.harnesses:
             scores = {model: result.score for model, result in harness.results.items()}
-            change = harness.gain_over(self.reference, self.models, self.inputs)
+            change = harness.gain_over(self.reference, self.models, self.comparer)
             rows.append(
                 {
                     "name": harness.name,
@@ -153,6 +156,8 @@ class HeldOutResult:
             "gain": self.gain.mean,
             "interval": [self.gain.low, self.gain.high],
             "verdict": self.verdict,
+            "metric": self.winner.result.metric,
+            "max_seconds": self.objective.max_seconds,
             "drop": self.drop,
             "baseline_drop": self.baseline_drop,
             "distinct_inputs": self.data.distinct_inputs,
@@ -173,7 +178,7 @@ class HeldOutResult:
             "transfer": {
                 "against": self.reference.name,
                 "missing": self.missing_models,
-                "harnesses": self.rows_by_model(),
+                "harnesses": self.rows_by_model,
             },
             "spent_by": {role: asdict(cost) for role, cost in self.spent_by.items()},
             "broken_verifiers": self.broken_verifiers,

@@ -5,17 +5,16 @@ that split, so a candidate that was only lucky on the search set loses its lead 
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from metaharness.errors import UserError
 from metaharness.estimation.estimate import Estimator
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.scoring import evaluate
+from metaharness.heldout.no_winner import NoWinner
 from metaharness.heldout.settings import WinnerSettings
 from metaharness.heldout.stored_results import StoredResults
 from metaharness.models.base import Usage
-from metaharness.models.gateway import Gateway
 from metaharness.reporter import Reporter
 from metaharness.runs.history import History
 from metaharness.runs.records import Candidate, Result, frontier, ranked
@@ -28,11 +27,6 @@ class Selection:
     winner: Candidate
     baseline: Candidate  # The best seed.
     results: Mapping[int, Result]  # Of the finalists on the select split, by id. It is empty if that was not used.
-
-
-class _ExampleCost(NamedTuple):
-    usd: float
-    context_tokens: float
 
 
 async def select(run: History, evaluator: Evaluator, settings: WinnerSettings, reporter: Reporter) -> Selection:
@@ -48,22 +42,21 @@ async def select(run: History, evaluator: Evaluator, settings: WinnerSettings, r
     def score(finalist: Candidate) -> float:
         return round(results.get(finalist.id, finalist.search_result).score, 12)
 
-    gateway = evaluator.gateway
     # The sort is stable, so a tie goes to the one that did better on the search set.
-    best_first = sorted(ranked(_finalists(run, gateway, settings)), key=score, reverse=True)
+    best_first = sorted(ranked(_finalists(run, evaluator, settings)), key=score, reverse=True)
     baseline = next(finalist for finalist in best_first if finalist.is_seed)
-    allowed = [finalist for finalist in best_first if _is_within_limits(finalist, gateway, settings)]
+    allowed = [finalist for finalist in best_first if not finalist.barred]
     winner = allowed[0]
     if settings.margin is not None:
         lowest_score = score(winner) - settings.margin - 1e-9
         nearly_as_good = [finalist for finalist in allowed if score(finalist) >= lowest_score]
-        winner = min(nearly_as_good, key=lambda finalist: _cost_of_an_example(finalist, gateway))
+        winner = min(nearly_as_good, key=_cheapness)
     return Selection(winner, baseline, results)
 
 
 def finalists_to_score(run: History, evaluator: Evaluator, settings: WinnerSettings) -> list[Candidate]:
     """Return the finalists, or none if there is only one or the data has no select split."""
-    finalists = _finalists(run, evaluator.gateway, settings)
+    finalists = _finalists(run, evaluator, settings)
     has_select_split = all(dataset.items("select") for dataset in evaluator.datasets)
     if len(finalists) > 1 and has_select_split:
         return finalists
@@ -96,27 +89,37 @@ def _check_has_baseline(run: History) -> None:
         raise UserError(f"No seed of {run.path} calls the model and works, so there is no baseline: add one to seeds=.")
 
 
-def _finalists(run: History, gateway: Gateway, settings: WinnerSettings) -> list[Candidate]:
-    """Return the best few that are within the user's limits, the frontier of those within them, and the best seeds."""
-    if settings.max_usd is not None and gateway.tariff is None:
+def _finalists(run: History, evaluator: Evaluator, settings: WinnerSettings) -> list[Candidate]:
+    """Return the best few that may win, the frontier of those that may, and the best seeds."""
+    if evaluator.objective.max_usd is not None and evaluator.gateway.tariff is None:
         raise UserError("winner.max_usd needs a price: set model.price.input and model.price.output.")
     _check_has_baseline(run)
-    can_win = [candidate for candidate in ranked(run.candidates.values()) if candidate.can_win]
-    allowed = [candidate for candidate in can_win if _is_within_limits(candidate, gateway, settings)]
+    working = ranked(
+        _under_objective(candidate, evaluator) for candidate in run.candidates.values() if candidate.can_win
+    )
+    if all(candidate.search_result.must_pass_failed for candidate in working):
+        raise NoWinner(working, evaluator.datasets)
+    allowed = [candidate for candidate in working if not candidate.barred]
     if not allowed:
-        raise UserError("No candidate is within winner.max_context and winner.max_usd: raise them, or search on.")
-    seeds = [candidate for candidate in can_win if candidate.is_seed]
+        raise UserError(
+            "No candidate is within winner.max_context, winner.max_usd and winner.max_seconds: "
+            "raise them, or search on."
+        )
+    seeds = [candidate for candidate in working if candidate.is_seed]
     return without_repeats([*allowed[: settings.finalists], *frontier(allowed), *seeds[:_SEED_FINALISTS]])
 
 
-def _is_within_limits(candidate: Candidate, gateway: Gateway, settings: WinnerSettings) -> bool:
-    cost = _cost_of_an_example(candidate, gateway)
-    too_dear = settings.max_usd is not None and cost.usd > settings.max_usd
-    too_long = settings.max_context is not None and cost.context_tokens > settings.max_context
-    return not too_dear and not too_long
-
-
-def _cost_of_an_example(candidate: Candidate, gateway: Gateway) -> _ExampleCost:
+def _under_objective(candidate: Candidate, evaluator: Evaluator) -> Candidate:
+    """The test may be given other limits than the search had, and a price that the search lacked."""
     result = candidate.search_result
-    usage = Usage(round(result.context_tokens), round(result.completion_tokens))
-    return _ExampleCost(gateway.cost(usage).usd, result.context_tokens)
+    if result.usd is None and evaluator.gateway.tariff:
+        usage = Usage(round(result.context_tokens), round(result.completion_tokens))
+        candidate = replace(candidate, result=replace(result, usd=evaluator.gateway.cost(usage).usd))
+    return evaluator.objective.applied_to(candidate)
+
+
+def _cheapness(candidate: Candidate) -> tuple[float, float]:
+    """Return the key by which `winner.margin` chooses. Dollars come first, unless `cost=` names another measure."""
+    if candidate.cost_axis == "context_tokens":
+        return candidate.search_result.usd or 0, candidate.cost
+    return candidate.cost, 0

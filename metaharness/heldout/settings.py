@@ -13,6 +13,7 @@ class WinnerSettings(Strict):
     finalists: PositiveInt
     max_context: NonNegativeFloat | None
     max_usd: NonNegativeFloat | None
+    max_seconds: NonNegativeFloat | None
     margin: float | None = Field(ge=0, lt=1)
 
 

@@ -1,11 +1,12 @@
 """The gain of one harness over another, and its confidence interval.
 
 One method serves for right-or-wrong and fractional scores, repeated inputs, several trials and several data sets.
+A metric of a whole split, such as macro-F1, is brought to it by the jackknife.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean
 from typing import Literal, NamedTuple
@@ -18,6 +19,7 @@ _Z_95 = NormalDist().inv_cdf(0.975)  # For a two-sided 95% interval.
 _Z_POWER = NormalDist().inv_cdf(0.8)  # For finding a true gain four times in five.
 _ASSUMED_DISAGREEMENT = 0.25  # The share of examples on which two harnesses are taken to differ.
 _ROUNDING = 1e-12
+_MAX_JACKKNIFE_UNITS = 200  # More are pooled, since a metric has to be computed for each.
 
 # One harness's score on each example, by data set and example id. An example's trials are averaged.
 Scores = Mapping[str, Mapping[str, float]]
@@ -50,7 +52,9 @@ class Unit(NamedTuple):
 
 
 def inputs_of(datasets: Iterable[Dataset], split: str) -> Inputs:
-    return {(dataset.name, item.id): comparable(item.input) for dataset in datasets for item in dataset.items(split)}
+    return {
+        (dataset.name, item.id): comparable(item.whole_input) for dataset in datasets for item in dataset.items(split)
+    }
 
 
 def gain_between(new: Sequence[Scores], old: Sequence[Scores], inputs: Inputs | None = None) -> Gain:
@@ -75,6 +79,30 @@ def gain_between(new: Sequence[Scores], old: Sequence[Scores], inputs: Inputs | 
             weights[unit] += weight
             weighted_differences[unit] += weight * difference
     return paired_gain([Unit(weight, weighted_differences[unit] / weight) for unit, weight in weights.items()])
+
+
+def gain_in_metric(difference_on: Callable[[Collection[ExampleKey]], float], inputs: Inputs) -> Gain:
+    """Return the gain in a metric of the whole split. `difference_on` computes that gain on some of the examples.
+
+    A unit's own difference is its jackknife pseudo-value, which follows from the gain without that unit. For the mean
+    of the scores, it would be exactly the unit's difference in score.
+    """
+    distinct_inputs = {text: number for number, text in enumerate(dict.fromkeys(inputs.values()))}
+    unit_of = {example: distinct_inputs[text] % _MAX_JACKKNIFE_UNITS for example, text in inputs.items()}
+    dataset_sizes = Counter(dataset for dataset, _ in inputs)
+    weights: dict[int, float] = defaultdict(float)
+    for (dataset, _), unit in unit_of.items():
+        weights[unit] += 1 / dataset_sizes[dataset] / len(dataset_sizes)
+
+    difference = difference_on(inputs)
+    influences = {}
+    for unit, weight in weights.items():
+        others = [example for example in inputs if unit_of[example] != unit]
+        influences[unit] = (1 - weight) * (difference - difference_on(others))
+    bias = sum(influences.values())  # It is taken out, so that the units' mean is the gain that was measured.
+    return paired_gain(
+        [Unit(weight, difference + influences[unit] / weight - bias) for unit, weight in weights.items()]
+    )
 
 
 def paired_gain(units: Sequence[Unit]) -> Gain:
@@ -116,6 +144,6 @@ def smallest_detectable_gain(datasets: Sequence[Dataset], split: str) -> float:
     weights: dict[Hashable, float] = defaultdict(float)
     for dataset in datasets:
         for item in dataset.items(split):
-            weights[comparable(item.input)] += 1 / len(dataset.items(split)) / len(datasets)
+            weights[comparable(item.whole_input)] += 1 / len(dataset.items(split)) / len(datasets)
     standard_error = math.sqrt(_ASSUMED_DISAGREEMENT * sum(weight**2 for weight in weights.values()))
     return min(1.0, (_Z_95 + _Z_POWER) * standard_error)

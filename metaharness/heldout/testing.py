@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from metaharness.concurrency import run_concurrently
@@ -11,18 +12,17 @@ from metaharness.evaluation import verifiers
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.scoring import OnProgress, evaluate
 from metaharness.heldout import caveats, votes
+from metaharness.heldout.comparing import Comparer
 from metaharness.heldout.openings import Opening
 from metaharness.heldout.pairing import Pair
 from metaharness.heldout.result import HeldOutResult, TestedHarness
 from metaharness.heldout.selection import Selection, always_tested, without_repeats
-from metaharness.heldout.statistics import Inputs, inputs_of
 from metaharness.heldout.stored_results import StoredResults
 from metaharness.heldout.without_model import score_without_model
 from metaharness.models.gateway import Gateway
 from metaharness.reporter import Reporter
 from metaharness.runs import events
-from metaharness.runs.experience import read_outcomes
-from metaharness.runs.records import Candidate, Proposal, Result, example_scores, frontier, ranked
+from metaharness.runs.records import Candidate, Proposal, Result, frontier, ranked
 from metaharness.runs.run import Run
 from metaharness.storage import digest, json_line, write_atomically
 
@@ -100,12 +100,11 @@ class HeldOutTest:
                 self._announce(title, [] if is_measured else [harness], selection.winner)
                 await self._test(harness, model_name, gateway, title)
 
-        inputs = inputs_of(self.evaluator.datasets, "test")
-        vote = await self._vote(winner, baseline, inputs)
+        vote = await self._vote(winner, baseline)
         winner_folder = self._folder(winner, self.evaluator.gateway)
-        winner_scores = next(iter(winner.scores.values()))
+        winner_answers = next(iter(winner.answers.values()))
         without_model = await score_without_model(
-            winner.files, winner_scores, inputs, self.evaluator, winner_folder / "without-model", self.reporter
+            winner.files, winner_answers, self._comparer, self.evaluator, winner_folder / "without-model", self.reporter
         )
 
         datasets = self.evaluator.datasets
@@ -122,7 +121,8 @@ class HeldOutTest:
             vote=vote,
             missing_models=self.plan.missing_models,
             ungraded=sum(dataset.ungraded.get("test", 0) for dataset in datasets),
-            inputs=inputs,
+            comparer=self._comparer,
+            objective=self.evaluator.objective,
             data=caveats.examine_data(datasets),
             commonest_answer_share=caveats.commonest_answer_share(self.evaluator, winner_folder),
             without_model=without_model,
@@ -136,12 +136,17 @@ class HeldOutTest:
         write_atomically(self.run.private / "test" / "report.json", json_line(result.to_json(), indent=2))
         return result
 
+    @cached_property
+    def _comparer(self) -> Comparer:
+        return Comparer(self.evaluator)
+
     @property
     def _stored(self) -> StoredResults:
         return StoredResults(self.run, "test")
 
     def _harnesses_to_test(self, selection: Selection) -> list[TestedHarness]:
         others = [] if self.plan.winner_only else always_tested(self.run)
+        others = [self.evaluator.objective.applied_to(candidate) for candidate in others]
         candidates = ranked(without_repeats([*others, selection.winner, selection.baseline]))
         harnesses = [TestedHarness(candidate, self.run.files[candidate.id]) for candidate in candidates]
         for extra in self.plan.extra_harnesses:
@@ -167,12 +172,8 @@ class HeldOutTest:
     async def _test(self, harness: TestedHarness, model_name: str, gateway: Gateway, title: str) -> None:
         """Score one harness with one model, report it, and add the scores to the harness."""
         result = await self._evaluate(harness, gateway, self.reporter.advance)
-
-        # An earlier test with a larger test.trials may have left more trials in the folder.
-        stored = read_outcomes(self._folder(harness, gateway))
-        outcomes = [outcome for outcome in stored if outcome.trial <= self.evaluator.trials]
         harness.results[model_name] = result
-        harness.scores[model_name] = example_scores(outcome for outcome in outcomes if not outcome.ungraded)
+        harness.answers[model_name] = self._comparer.answers_in(self._folder(harness, gateway))
         self.reporter.finish(replace(harness.candidate, name=title, result=result))
 
     async def _evaluate(
@@ -183,7 +184,7 @@ class HeldOutTest:
         )
         return await evaluate(evaluator, harness.files, "test", self._folder(harness, gateway), on_progress)
 
-    async def _vote(self, winner: TestedHarness, baseline: TestedHarness, inputs: Inputs) -> votes.Vote | None:
+    async def _vote(self, winner: TestedHarness, baseline: TestedHarness) -> votes.Vote | None:
         needed = votes.samples_to_match(winner.result, baseline.result)
         samples = min(needed, self.plan.max_vote_samples)
         if not votes.is_possible(samples, self.evaluator):
@@ -191,9 +192,11 @@ class HeldOutTest:
         work = votes.estimate(baseline.candidate.search_result, samples, self.evaluator).work
         folder = self._folder(baseline, self.evaluator.gateway)
         evaluator = replace(self.evaluator, salt=self._stored.salt)
-        majority = await votes.majority_scores(baseline.files, folder, samples, evaluator, self.reporter, work)
+        majority = await votes.majority_answers(baseline.files, folder, samples, evaluator, self.reporter, work)
         own_model = self.evaluator.gateway.provider.settings.name
-        return votes.compare(winner.scores[own_model], majority, inputs, folder, samples=samples, needed=needed)
+        return votes.compare(
+            winner.answers[own_model], majority, self._comparer, folder, samples=samples, needed=needed
+        )
 
     def _folder(self, harness: TestedHarness, gateway: Gateway) -> Path:
         """Return the folder for a harness's scores and traces with one model."""

@@ -8,12 +8,16 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean
 
+from metaharness.data.dataset import Item
 from metaharness.estimation.estimate import Estimate, Estimator
+from metaharness.evaluation.answers import Answers
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.scoring import evaluate
-from metaharness.heldout.statistics import Gain, Inputs, Scores, gain_between
+from metaharness.grading.metrics import GradedAnswer
+from metaharness.harness.values import as_json_text
+from metaharness.heldout.comparing import Comparer
+from metaharness.heldout.statistics import Gain
 from metaharness.reporter import Reporter
 from metaharness.runs.experience import read_outcomes
 from metaharness.runs.harness_files import HarnessFiles
@@ -56,10 +60,10 @@ def estimate(baseline: Result, samples: int, evaluator: Evaluator) -> Estimate:
     return Estimator(evaluator).repeat(baseline, "test") * ((samples - 1) / evaluator.trials)
 
 
-async def majority_scores(
+async def majority_answers(
     baseline: HarnessFiles, test_folder: Path, samples: int, evaluator: Evaluator, reporter: Reporter, work: float
-) -> Scores:
-    """Sample the baseline again on the test split, and return the score of the majority's answer to each example.
+) -> Answers:
+    """Sample the baseline again on the test split, and return the majority's answer to each example.
 
     `test_folder` holds the baseline's own test. Its answer there is the first sample, and wins a tie.
     """
@@ -73,28 +77,29 @@ async def majority_scores(
     reporter.start(f"the best seed, {samples - 1} more times", sampler.count_trials("votes"), work)
     await evaluate(sampler, baseline, "votes", votes_folder, reporter.advance)
 
-    scores: dict[str, dict[str, float]] = {}
+    answers = {}
     for dataset in evaluator.datasets:
         read_ballot = evaluator.task.ballot(dataset)
         assert read_ballot
-        scores[dataset.name] = {}
         for item in dataset.items("test"):
             traces = [trace_path(test_folder, dataset.name, item.id)]
             traces += [trace_path(votes_folder, dataset.name, item.id, trial) for trial in range(1, samples)]
-            scores[dataset.name][item.id] = _score_of_majority(traces, read_ballot)
-    return scores
+            answers[dataset.name, item.id] = [_answer_of_majority(item, traces, read_ballot)]
+    return answers
 
 
-def compare(winner: Scores, majority: Scores, inputs: Inputs, test_folder: Path, *, samples: int, needed: int) -> Vote:
-    """`test_folder` is the one that `majority_scores` was given."""
+def compare(
+    winner: Answers, majority: Answers, comparer: Comparer, test_folder: Path, *, samples: int, needed: int
+) -> Vote:
+    """`test_folder` is the one that `majority_answers` was given."""
     first_samples = [outcome for outcome in read_outcomes(test_folder) if outcome.trial == 1]
     further_samples = [outcome for outcome in read_outcomes(test_folder / "votes") if outcome.trial < samples]
     outcomes = first_samples + further_samples
     return Vote(
         samples=samples,
         needed=needed,
-        score=fmean(fmean(by_example.values()) for by_example in majority.values()),
-        gain=gain_between([winner], [majority], inputs),
+        score=comparer.score(majority),
+        gain=comparer.gain([winner], [majority]),
         calls=sum(outcome.calls for outcome in outcomes) / len(first_samples),
         tokens=sum(outcome.context_tokens + outcome.completion_tokens for outcome in outcomes) / len(first_samples),
         temperature=_temperature_sent(test_folder / "votes", further_samples),
@@ -109,16 +114,16 @@ def _temperature_sent(folder: Path, outcomes: Sequence[Outcome]) -> float | None
     return None
 
 
-def _score_of_majority(traces: Sequence[Path], read_ballot: Callable[[str], Hashable]) -> float:
+def _answer_of_majority(item: Item, traces: Sequence[Path], read_ballot: Callable[[str], Hashable]) -> GradedAnswer:
     counts: Counter[Hashable] = Counter()
-    score_by_ballot: dict[Hashable, float] = {}
+    answer_by_ballot: dict[Hashable, GradedAnswer] = {}
     for trace in traces:
         result = last_events(trace)["result"]
-        ballot = read_ballot(result["answer"])
+        ballot = read_ballot(as_json_text(result["answer"]))
         if ballot:  # A reply that holds no answer does not vote.
             counts[ballot] += 1
-            score_by_ballot.setdefault(ballot, result["score"])
+            answer_by_ballot.setdefault(ballot, GradedAnswer(item, result["answer"], result["score"]))
     if not counts:
-        return 0
+        return GradedAnswer(item, "", 0)
     [(most_common_ballot, _)] = counts.most_common(1)
-    return score_by_ballot[most_common_ballot]
+    return answer_by_ballot[most_common_ballot]

@@ -3,16 +3,16 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from metaharness.evaluation.answers import Answers
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.scoring import evaluate
 from metaharness.harness import Reply
-from metaharness.heldout.statistics import Gain, Inputs, Scores, gain_between
+from metaharness.heldout.comparing import Comparer
+from metaharness.heldout.statistics import Gain
 from metaharness.models.base import Completion, Request, Usage
 from metaharness.models.gateway import Gateway
 from metaharness.reporter import Reporter
-from metaharness.runs.experience import read_outcomes
 from metaharness.runs.harness_files import HarnessFiles
-from metaharness.runs.records import example_scores
 
 _AS_GOOD_MARGIN = 0.01  # A score within this of the harness's own counts as doing as well.
 
@@ -33,7 +33,12 @@ class _EmptyReplies(Gateway):
 
 
 async def score_without_model(
-    files: HarnessFiles, own_scores: Scores, inputs: Inputs, evaluator: Evaluator, folder: Path, reporter: Reporter
+    files: HarnessFiles,
+    own_answers: Answers,
+    comparer: Comparer,
+    evaluator: Evaluator,
+    folder: Path,
+    reporter: Reporter,
 ) -> WithoutModel | None:
     """Return None for a task whose examples are costly even then, since each starts a container."""
     if evaluator.task.rehearsal_calls:
@@ -42,4 +47,4 @@ async def score_without_model(
     silenced = replace(evaluator, gateway=_EmptyReplies(gateway.provider, gateway.meter, gateway.cache), trials=1)
     reporter.start("the winner, with every reply empty", silenced.count_trials("test"))
     result = await evaluate(silenced, files, "test", folder, reporter.advance)
-    return WithoutModel(result.score, gain_between([own_scores], [example_scores(read_outcomes(folder))], inputs))
+    return WithoutModel(result.score, comparer.gain([own_answers], [comparer.answers_in(folder)]))

@@ -2,11 +2,12 @@
 
 import json
 import os
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
 
 from metaharness.errors import Rejected
-from metaharness.models import failures, remote, replies
+from metaharness.models import failures, remote, replies, structured
 from metaharness.models.base import Completion, Endpoint, Request, TransientError
 
 
@@ -23,6 +24,7 @@ class Anthropic:
         self._key_variable = self.settings.api_key_env or "ANTHROPIC_API_KEY"
         self.identity = {"provider": "anthropic", "name": self.settings.name}
         self.origin = self._url
+        self._has_schemas = True  # Older models refuse them.
 
     @property
     def _key(self) -> str:
@@ -54,14 +56,32 @@ class Anthropic:
                 raise failures.bad_key(self._url, self._key_variable) from error
 
     async def complete(self, request: Request, seed: int) -> Completion:
-        import anthropic
-
+        if request.choices and self._has_schemas and not request.tools:
+            return await structured.choose_through_schema(request, partial(self.complete, seed=seed))
         try:
             body = _request_body(request)
         except (LookupError, TypeError, ValueError) as error:
             raise Rejected(f"a message or tool is not in the OpenAI chat shape: {error!r}") from error
         if self.settings.cache_prompts:
             body["cache_control"] = {"type": "ephemeral"}
+        dropped = request.used("choices", "temperature", "logprobs")
+        output_format = _output_format(request.response_format) if self._has_schemas else None
+        if output_format:
+            body["output_config"] = {"format": output_format}
+        else:
+            dropped += request.used("response_format")
+        try:
+            return replies.from_anthropic_message(await self._send(body), dropped)
+        except Rejected as refusal:
+            if output_format and failures.refuses_parameter(refusal, "output[_ ](format|config)"):
+                self._has_schemas = False
+                return await self.complete(request, seed)
+            raise
+
+    async def _send(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Return the message that answers a call, or raise what `failures` makes of its error."""
+        import anthropic
+
         has_begun = False
         try:
             # The reply is always streamed, because the SDK refuses a large max_tokens otherwise.
@@ -85,7 +105,7 @@ class Anthropic:
             raise TransientError(cause, "no answer", billed=True) from error
         if not message["stop_reason"]:
             raise TransientError(f"{self._url} ended its reply early", "error", billed=True)
-        return replies.from_anthropic_message(message, dropped=request.used("choices", "temperature"))
+        return message
 
     async def count_tokens(self, request: Request) -> int | None:
         import anthropic
@@ -118,6 +138,18 @@ async def _final_message(stream: Any) -> dict[str, Any]:
     if failures.error_in(message):
         raise _ErrorBody(raw.decode(errors="replace"))
     return {name: message[name] for name in ("content", "stop_reason", "usage")}
+
+
+def _output_format(schema: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Return a schema as the API takes it. It has no form for "any object", since it allows only named properties."""
+    import anthropic
+
+    if schema is None or schema == {"type": "object"}:
+        return None
+    try:
+        return {"type": "json_schema", "schema": anthropic.transform_schema(schema)}
+    except (ValueError, TypeError, AttributeError, AssertionError) as error:
+        raise Rejected(f"response_format is not a schema that Anthropic takes: {error}") from error
 
 
 def _request_body(request: Request) -> dict[str, Any]:

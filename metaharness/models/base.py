@@ -13,6 +13,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -76,11 +77,28 @@ class Request(Strict):
     stop: list[Text] = []
     choices: list[Text] = []
     tools: list[dict[str, Any]] = []
+    response_format: dict[str, Any] | None = None  # A JSON schema that the reply must follow.
+    logprobs: int | None = Field(None, ge=0, le=20)  # If set, with this many alternatives to each token.
+
+    @field_validator("response_format")
+    @classmethod
+    def _as_bare_schema(cls, given: dict[str, Any] | None) -> Any:
+        """Take OpenAI's own forms of this parameter too."""
+        match given:
+            case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
+                return schema
+            case {"type": "json_object" | "json_schema"}:
+                return {"type": "object"}
+            case {"type": "text"}:
+                return None
+        return given or None
 
     @model_validator(mode="after")
     def _check_messages(self) -> Self:
         for message in self.messages:
             Message.model_validate(message)
+        if self.choices and self.response_format:
+            raise ValueError("give choices or response_format, and not both")
         self.prompt_bytes()  # This raises if the prompt cannot be sent as JSON in UTF-8.
         return self
 
@@ -99,7 +117,7 @@ class Request(Strict):
 
     def used(self, *names: str) -> tuple[str, ...]:
         """Return those of the optional parameters `names` that this request sets."""
-        return tuple(name for name in names if getattr(self, name) != [])
+        return tuple(name for name in names if getattr(self, name) not in ([], None))
 
 
 @dataclass(frozen=True)
@@ -119,6 +137,7 @@ class Completion:
     reply: Reply
     usage: Usage
     dropped: tuple[str, ...] = ()  # The parameters that were left out because the provider does not support them.
+    seconds: float | None = None  # What the call took when it was made, without any wait in our own queues.
 
 
 @dataclass(frozen=True)

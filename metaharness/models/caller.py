@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import time
+from dataclasses import replace
 from functools import partial
 
 from metaharness.errors import FailsAlone, Outage, Rejected
@@ -130,6 +131,7 @@ class Caller:
         """Send a request once, and record what it cost."""
         size = most_prompt_tokens(request)
         async with self._throttle.slot(), self.worst_case.reserved(size, request.max_tokens):
+            sent_at = time.monotonic()
             try:
                 completion = await self.provider.complete(request, secrets.randbits(32) if seed is None else seed)
             except TransientError as failure:
@@ -141,6 +143,7 @@ class Caller:
             except asyncio.CancelledError:
                 self._meter.record(payer, self.cost(Usage(request.prompt_bytes() // BYTES_PER_TOKEN)))
                 raise
+            completion = replace(completion, seconds=round(time.monotonic() - sent_at, 4))
             self._meter.record(payer, self.cost(completion.usage))
             self.worst_case.learn_from(completion.usage, size, request.max_tokens)
         completion = replies.with_reasoning_apart(completion, request)

@@ -1,7 +1,9 @@
 """Caches the calls to an embedder, and meters those that can cost money under the run's budget."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,13 @@ from metaharness.reporter import Reporter, SilentReporter
 from metaharness.storage import digest
 
 _TEXTS_PER_CALL = 128
+_SCHEMA = (
+    "CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB);"
+    "CREATE TABLE IF NOT EXISTS costs (key TEXT PRIMARY KEY, seconds REAL, usd REAL)"
+)
+
+# Is told the texts of a call that has succeeded, and its seconds and dollars.
+OnCall = Callable[[Sequence[str], float, float], None]
 
 
 class Embeddings:
@@ -33,7 +42,9 @@ class Embeddings:
         self._tariff = prices.tariff(embedder)
         self._retrier = Retrier(embedder.settings.patience, reporter or SilentReporter())
         self._slots = asyncio.Semaphore(embedder.settings.concurrency)
-        self._db = Database(cache, "CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
+        self._db = Database(cache, _SCHEMA)
+        self._local_turn = asyncio.Lock()
+        self._is_loaded = False
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
         """Return a vector of length 1 for each text.
@@ -43,10 +54,16 @@ class Embeddings:
         keys = {text: digest(self.identity, text) for text in texts}
         new_texts = [text for text, key in keys.items() if self._find(key) is None]
         if new_texts:
-            vectors = await _embed_in_batches(new_texts, self._embed_batch)
+            vectors = await _embed_in_batches(new_texts, partial(self._embed_batch, on_call=self._store_costs))
             rows = [(keys[text], vector.tobytes()) for text, vector in zip(new_texts, vectors, strict=True)]
             self._db.insert_all("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
         return np.array([self._find(keys[text]) for text in texts], np.float32)
+
+    def first_cost_of(self, texts: Sequence[str]) -> tuple[float, float]:
+        """Return the seconds and the dollars that these texts took when they were first embedded."""
+        query = "SELECT seconds, usd FROM costs WHERE key = ?"
+        rows = [self._db.first_row(query, digest(self.identity, text)) or (0, 0) for text in set(texts)]
+        return sum(seconds for seconds, _ in rows), sum(usd for _, usd in rows)
 
     async def of_corpus(self, texts: Sequence[str]) -> Vectors:
         """Return a vector of length 1 for each text without using the cache, for a caller that stores them itself."""
@@ -57,16 +74,31 @@ class Embeddings:
     def close(self) -> None:
         self._db.close()
 
-    async def _embed_batch(self, texts: Sequence[str]) -> Vectors:
+    def _store_costs(self, texts: Sequence[str], seconds: float, usd: float) -> None:
+        rows = [(digest(self.identity, text), seconds / len(texts), usd / len(texts)) for text in texts]
+        self._db.insert_all("INSERT OR IGNORE INTO costs VALUES (?, ?, ?)", rows)
+
+    async def _embed_locally(self, texts: Sequence[str], on_call: OnCall) -> Vectors:
+        """The time leaves out the wait for other calls, and the loading of the model."""
+        async with self._local_turn:
+            if not self._is_loaded:
+                await self._embedder.embed(texts[:1])
+                self._is_loaded = True
+            began_at = time.monotonic()
+            vectors, _ = await self._embedder.embed(texts)
+            on_call(texts, time.monotonic() - began_at, 0)
+        return vectors
+
+    async def _embed_batch(self, texts: Sequence[str], on_call: OnCall = lambda *_: None) -> Vectors:
         """Make one call to the embedder. Unless the embedder is local, the call is metered and retried."""
         if self._embedder.vendor == "":
-            vectors, _ = await self._embedder.embed(texts)
-            return vectors
+            return await self._embed_locally(texts, on_call)
         # No token is shorter than a byte, and a model may add a special token at each end of a text.
         worst_case = self._cost(sum(len(text.encode()) + 2 for text in texts))
 
         async def send_once() -> Vectors:
             async with self._meter.admit(worst_case):
+                began_at = time.monotonic()
                 try:
                     vectors, tokens = await self._embedder.embed(texts)
                 except TransientError as failure:
@@ -74,6 +106,7 @@ class Embeddings:
                         self._meter.record("embedder", worst_case)
                     raise
                 self._meter.record("embedder", self._cost(tokens))
+                on_call(texts, time.monotonic() - began_at, self._cost(tokens).usd)
                 return vectors
 
         if self._tariff is None:

@@ -92,6 +92,8 @@ def is_too_long(refusal: Rejected) -> bool:
 def refuses_parameter(refusal: Rejected, parameter: str) -> bool:
     """Return whether a refusal says that the server does not take a parameter, or not with the value that it had."""
     message = str(refusal)
+    if "invalid schema" in message.lower():  # Another schema may well be accepted.
+        return False
     names_it = re.search(rf"\b{parameter}\b", message) is not None
     return names_it and not is_too_long(refusal) and _SAYS_UNSUPPORTED.search(message) is not None
 

@@ -62,6 +62,7 @@ class Gateway:
         self.tariff = self.caller.tariff
         # If this is a list, each reply that comes from another run is added to it, with its request.
         self.borrowed_replies: list[tuple[Request, Completion]] | None = None
+        self.needs_seconds = False  # If so, a reply that an earlier release cached without its time is not used.
         self._calls_in_flight: dict[str, asyncio.Task[Completion]] = {}  # By key.
 
     def with_model(self, provider: Provider, payer: str) -> "Gateway":
@@ -111,6 +112,8 @@ class Gateway:
             return completion
         completion = self.cache.find(self._shared_key(key))
         if completion is None or not replies.is_worth_sharing(completion):
+            return None
+        if self.needs_seconds and completion.seconds is None:
             return None
         completion = replies.with_reasoning_apart(completion, request)  # An earlier release may have stored it.
         self.meter.record(self.payer, Cost(), key, completion)

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
+from typing import Any
 
 from metaharness.harness import Reply
 from metaharness.models.base import Completion, Usage
@@ -49,13 +50,14 @@ class Ledger:
             return None
         try:
             stored = json.loads(row[0])
-            return Completion(Reply(**stored["reply"]), Usage(**stored["usage"]), tuple(stored["dropped"]))
+            reply = Reply(**stored["reply"])
+            return Completion(reply, Usage(**stored["usage"]), tuple(stored["dropped"]), stored.get("seconds"))
         except (ValueError, LookupError, TypeError) as error:
             raise self._db.damaged(error) from error
 
     def add(self, payer: str, cost: Cost, key: str | None = None, completion: Completion | None = None) -> None:
         """Record a cost, and with it a completion if one is given. Do nothing if `key` is already taken."""
-        stored = json.dumps(asdict(completion)) if completion else None
+        stored = json.dumps(_as_stored(completion)) if completion else None
         row = (payer, cost.calls, cost.tokens, cost.usd, key, stored)
         self._db.rows("INSERT OR IGNORE INTO calls VALUES (?, ?, ?, ?, ?, ?)", *row)
 
@@ -82,3 +84,10 @@ class Ledger:
 
     def close(self) -> None:
         self._db.close()
+
+
+def _as_stored(completion: Completion) -> dict[str, Any]:
+    stored = asdict(completion)
+    if not completion.reply.logprobs:  # An earlier release that shares the cache would refuse the field.
+        del stored["reply"]["logprobs"]
+    return stored

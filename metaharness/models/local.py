@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from metaharness.errors import UserError, require_extra
 from metaharness.harness import Reply
+from metaharness.models import replies
 from metaharness.models.base import Completion, Endpoint, ModelSettings, Request, Usage
 from metaharness.models.engines import openvino_engine
 from metaharness.models.engines.base import Engine
@@ -80,8 +81,9 @@ class Local:
             finish_reason=output.finish_reason,
             prompt_tokens=usage.prompt_tokens,
             completion_tokens=usage.completion_tokens,
+            logprobs=output.logprobs,
         )
-        return Completion(reply, usage, dropped=request.used("tools"))
+        return Completion(reply, usage, dropped=request.used("tools") + replies.ignored_parameters(request, reply))
 
     async def count_tokens(self, request: Request) -> int:
         return len(self._chat_format.encode(request.messages))

@@ -4,19 +4,20 @@ import json
 import os
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from urllib.request import getproxies
 
 import aiohttp
 
 from metaharness.errors import Outage, Rejected
-from metaharness.models import failures, prices, remote, replies
+from metaharness.models import failures, prices, remote, replies, structured
 from metaharness.models.base import Completion, Endpoint, Request, TransientError
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _COOLDOWN_SECONDS = 5  # How long a server that has failed is chosen last.
 _MAX_STOPS = 4  # OpenAI and vLLM refuse more.
-_DROPPABLE_PARAMETERS = ("temperature", "stop")  # Reasoning models refuse these.
+_DROPPABLE_PARAMETERS = ("temperature", "stop", "logprobs", "response_format")  # Not every model takes these.
 
 
 class Settings(remote.RemoteSettings):
@@ -108,7 +109,11 @@ class OpenAICompatible:
         return parsed
 
     async def complete(self, request: Request, seed: int) -> Completion:
-        """Send a request. If the server refuses its `max_tokens`, `temperature` or `stop`, adapt it and send again."""
+        """Send a request. If the server refuses one of its parameters, adapt it and send it again."""
+        lacks_choices = "choices" in self._unsupported_parameters
+        has_schemas = "response_format" not in self._unsupported_parameters
+        if request.choices and lacks_choices and has_schemas and not request.tools:
+            return await structured.choose_through_schema(request, partial(self.complete, seed=seed))
         dropped = request.used(*sorted(self._unsupported_parameters - {"stop"}))
         sent = self._request_body(request)
         try:
@@ -197,7 +202,14 @@ class OpenAICompatible:
 
     def _request_body(self, request: Request) -> dict[str, Any]:
         """Return the body of a Chat Completions call, without the parameters that are empty or unsupported."""
-        body = {name: value for name, value in request if value != [] and name not in self._unsupported_parameters}
+        names = [name for name in request.used(*Request.model_fields) if name not in self._unsupported_parameters]
+        body = {name: getattr(request, name) for name in names}
+        if "response_format" in body:
+            body["response_format"] = structured.for_openai(body["response_format"])
+        if body.get("logprobs"):
+            body["top_logprobs"] = body["logprobs"]
+        if "logprobs" in body:
+            body["logprobs"] = True
         if "choices" in body:
             body["structured_outputs"] = {"choice": body.pop("choices")}
         if "stop" in body:  # The gateway applies all of them again.

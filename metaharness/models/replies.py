@@ -14,6 +14,8 @@ from metaharness.harness import Reply
 from metaharness.models.base import Completion, Request, Usage
 from metaharness.models.tokens import BYTES_PER_TOKEN
 
+LOWEST_LOGPROB = -9999.0  # JSON has no minus infinity. OpenAI writes this in its place.
+
 # The finish reasons of OpenAI, Anthropic, Gemini, Mistral and DeepSeek, in lower case. Any other means "stop".
 _CUT_OFF = {"length", "max_tokens", "model_length", "model_context_window_exceeded"}
 _CALLS_TOOLS = {"tool_calls", "tool_use", "function_call"}
@@ -39,7 +41,7 @@ _QUOTES = "\"'`"
 def from_chat_completion(body: Mapping[str, Any], request: Request, dropped: tuple[str, ...]) -> Completion:
     """Convert a response of the Chat Completions API. If it is malformed or abandoned, this raises."""
     if not body.get("choices") and (body.get("prompt_filter_results") or body.get("promptFeedback")):
-        choice = {"finish_reason": "content_filter"}  # The filter has blocked the prompt itself.
+        choice: Any = {"finish_reason": "content_filter"}  # The filter has blocked the prompt itself.
     else:
         choice = body["choices"][0]
     finish_reason = _finish_reason(choice.get("finish_reason"))
@@ -59,8 +61,27 @@ def from_chat_completion(body: Mapping[str, Any], request: Request, dropped: tup
         usage = Usage(request.prompt_bytes() // BYTES_PER_TOKEN, reply_bytes // BYTES_PER_TOKEN)
         dropped += ("usage",)
     tool_calls = list(message.get("tool_calls") or [])
-    reply = Reply(text, reasoning, tool_calls, finish_reason, usage.prompt_tokens, usage.completion_tokens)
-    return Completion(reply, usage, dropped)
+    logprobs = _logprobs_in(choice) if request.logprobs is not None else []
+    reply = Reply(text, reasoning, tool_calls, finish_reason, usage.prompt_tokens, usage.completion_tokens, logprobs)
+    return Completion(reply, usage, tuple(dict.fromkeys(dropped + ignored_parameters(request, reply))))
+
+
+def ignored_parameters(request: Request, reply: Reply) -> tuple[str, ...]:
+    """Return the parameters that a reply shows to have had no effect. Some servers ignore what they do not know."""
+    if not reply.text:
+        return ()
+    ignored = []
+    if request.logprobs is not None and not reply.logprobs:
+        ignored.append("logprobs")
+    elif request.logprobs and not any(entry["top_logprobs"] for entry in reply.logprobs):
+        ignored.append("top_logprobs")
+    if request.response_format and reply.finish_reason == "stop" and not request.stop:
+        visible_text, _ = _split_off_reasoning(reply.text, request)
+        try:
+            json.loads(visible_text)
+        except ValueError:
+            ignored.append("response_format")
+    return tuple(ignored)
 
 
 def from_anthropic_message(message: Mapping[str, Any], dropped: tuple[str, ...]) -> Completion:
@@ -141,6 +162,17 @@ def anthropic_usage(usage: Mapping[str, Any]) -> Usage:
         cache_read_tokens=cache_read,
         cache_write_tokens=cache_write,
     )
+
+
+def _logprobs_in(choice: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def token_and_logprob(entry: Mapping[str, Any]) -> dict[str, Any]:
+        return {"token": entry["token"], "logprob": max(LOWEST_LOGPROB, entry["logprob"] or 0.0)}
+
+    logprobs = []
+    for entry in (choice.get("logprobs") or {}).get("content") or []:
+        alternatives = [token_and_logprob(alternative) for alternative in entry.get("top_logprobs") or []]
+        logprobs.append(token_and_logprob(entry) | {"top_logprobs": alternatives})
+    return logprobs
 
 
 def _finish_reason(reported: str | None) -> str:

@@ -57,6 +57,8 @@ class _Handlers:
         body = await request.json()
         completion = await self._model.complete(self._read_request(body), body.get("seed", secrets.randbits(32)))
         choice = {"index": 0, "message": completion.reply.message, "finish_reason": completion.reply.finish_reason}
+        if completion.reply.logprobs:
+            choice["logprobs"] = {"content": completion.reply.logprobs}
         usage = {
             "prompt_tokens": completion.usage.prompt_tokens,
             "completion_tokens": completion.usage.completion_tokens,
@@ -88,6 +90,8 @@ class _Handlers:
             "temperature": body.get("temperature", defaults.temperature),
             "stop": [stop] if isinstance(stop, str) else stop,
             "choices": structured_outputs.get("choice", []),
+            "response_format": body.get("response_format"),
+            "logprobs": (body.get("top_logprobs") or 0) if body.get("logprobs") else None,
         }
         return checked(Request, arguments)
 

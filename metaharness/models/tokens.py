@@ -59,7 +59,9 @@ def rough_count(text: str) -> int:
 def most_prompt_tokens(request: Request) -> int:
     """Return a number of tokens that the messages and tools cannot exceed, since no token is shorter than a byte."""
     images = sum(part["type"] != "text" for part in _parts_of(request))
-    return request.prompt_bytes() + images * _MOST_IMAGE_TOKENS
+    constraint = request.response_format or request.choices  # A provider may show it to the model.
+    constraint_bytes = len(json.dumps(constraint)) if constraint else 0
+    return request.prompt_bytes() + constraint_bytes + images * _MOST_IMAGE_TOKENS
 
 
 def least_prompt_count(request: Request) -> int:

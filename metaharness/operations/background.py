@@ -64,8 +64,8 @@ class BackgroundServer:
             self.close()
             raise
 
-    def solve_many(self, texts: Sequence[str]) -> list[str]:
-        return self._loop.run(run_concurrently(self._server.solve(text) for text in texts))
+    def solve_many(self, inputs: Sequence[Any]) -> list[Any]:
+        return self._loop.run(run_concurrently(self._server.solve(input) for input in inputs))
 
     def close(self) -> None:
         if not self._loop.closed:

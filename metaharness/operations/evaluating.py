@@ -8,6 +8,7 @@ from metaharness.config.evaluator import open_evaluator
 from metaharness.config.experiment import Experiment
 from metaharness.config.harnesses import load_harness
 from metaharness.config.loading import Config
+from metaharness.evaluation.must_pass import with_must_pass
 from metaharness.evaluation.scoring import evaluate
 from metaharness.operations.estimates import announce_evaluations
 from metaharness.reporter import Reporter
@@ -37,7 +38,8 @@ async def evaluate_harness(name: str, config: Config, reporter: Reporter) -> tup
             async with evaluator.gateway.finishing_calls_in_flight():
                 evaluator = evaluator.for_origin(harness.origin)
                 result = await evaluate(evaluator, harness.files, "search", path, reporter.advance)
+                result = await with_must_pass(result, evaluator, harness.files, path)
 
-    candidate = replace(harness.as_candidate(), status="complete", result=result)
+    candidate = config.settings.objective.applied_to(replace(harness.as_candidate(), status="complete", result=result))
     write_atomically(path / "result.json", json_line(candidate.to_json(), indent=2))
     return candidate, path

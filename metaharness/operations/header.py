@@ -12,8 +12,11 @@ from typing import Any
 from metaharness.config.experiment import Experiment
 from metaharness.errors import UserError
 from metaharness.evaluation.limits import Limits
+from metaharness.reporter import Reporter
 from metaharness.runs import folder
+from metaharness.runs.history import History
 from metaharness.storage import json_line, write_atomically
+from metaharness.tasks.base import Task
 
 
 def write(run_path: Path, experiment: Experiment) -> None:
@@ -45,6 +48,16 @@ def changed_limits(run_path: Path, limits: Limits) -> list[str]:
     return [f"budget.{name}" for name, value in asdict(limits).items() if stored.get(name, value) != value]
 
 
+def warn_of_changed_code(run: History, task: Task, reporter: Reporter) -> None:
+    code = task.code
+    changed = [name for name in {**run.code, **code} if run.code.get(name) != code.get(name)]
+    if run.code and run.usd_after and changed:
+        reporter.note(
+            f"Warning: the code of {' and '.join(changed)} has changed since this run began. Earlier candidates keep "
+            "the scores they had, so start another run if it grades or answers differently."
+        )
+
+
 def versions() -> dict[str, str]:
     """Return the versions of Python, of this package, and of those of its dependencies that are installed."""
     found = {"python": platform.python_version()}
@@ -68,4 +81,5 @@ def _describe_stored(name: str, stored: Any, current: Any) -> str:
     if stored.get("provider") == "local" and "precision" in current:
         stored = {"precision": "fp32"} | stored  # The local model's identity names any precision but this one.
     differences = [f"{key}={value}" for key, value in stored.items() if current.get(key) != value]
+    differences += [f"no {key}" for key in current if key not in stored]
     return f"another {name} ({', '.join(differences)})"

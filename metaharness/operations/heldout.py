@@ -1,6 +1,7 @@
 """The `test` command, and the choice of a run's winner for the commands that need one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -16,18 +17,21 @@ from metaharness.estimation.estimate import Estimate, Estimator, combined
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.regrading import regrade_if_outdated
 from metaharness.heldout import selection
+from metaharness.heldout.no_winner import NoWinner
 from metaharness.heldout.result import HeldOutResult
 from metaharness.heldout.testing import HeldOutPlan, HeldOutTest
 from metaharness.models.base import Provider
+from metaharness.operations import header
 from metaharness.operations.existing_run import open_run
 from metaharness.reporter import Reporter
 from metaharness.runs.records import Candidate
 from metaharness.runs.run import Run
 from metaharness.search.hard import with_hard_set
+from metaharness.storage import json_line, write_atomically
 
 
 async def test(config: Config, reporter: Reporter) -> HeldOutResult:
-    """Choose a run's winner, and then test it beside the seeds on the test split."""
+    """Choose a run's winner, and then test it beside the seeds on the test split. Raises `NoWinner`."""
     settings = config.settings
     with open_run(config) as (run, experiment):
         extras = [load_harness(name, experiment.task) for name in settings.test.also]
@@ -42,6 +46,7 @@ async def test(config: Config, reporter: Reporter) -> HeldOutResult:
                 f"The data of {run.path} has no test split: add a test file, and search again in a new run."
             )
         reporter.opened(run.path)
+        header.warn_of_changed_code(run, experiment.task, reporter)
 
         models, missing_models = _split_by_having_a_key(build_test_models(settings, experiment.model), reporter)
         other_models = {f"test.models[{index}]": model for index, model in enumerate(models)}
@@ -62,7 +67,8 @@ async def test(config: Config, reporter: Reporter) -> HeldOutResult:
             )
             test_trials = settings.test.trials or evaluator.trials
             held_out_test = HeldOutTest(run, replace(evaluator, trials=test_trials), plan, reporter)
-            estimate = _estimate_selection(run, evaluator, settings) + held_out_test.estimate()
+            with _storing_no_winner(run):
+                estimate = _estimate_selection(run, evaluator, settings) + held_out_test.estimate()
             _announce(estimate, [settings.test.model_dump(), list(other_models)], run, evaluator, settings, reporter)
             if not settings.smoke.running:
                 _note_the_cheaper_test(held_out_test, reporter)
@@ -87,6 +93,15 @@ async def find_winner(run: Run, experiment: Experiment, reporter: Reporter, *, c
         _announce(_estimate_selection(run, evaluator, settings), "selection", run, evaluator, settings, reporter)
         chosen = await selection.select(run, evaluator, settings.winner, reporter)
         return chosen.winner
+
+
+@contextmanager
+def _storing_no_winner(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except NoWinner as verdict:
+        write_atomically(run.private / "test" / "report.json", json_line(verdict.to_json(), indent=2))
+        raise
 
 
 async def _regrade(run: Run, experiment: Experiment, evaluator: Evaluator, reporter: Reporter) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from metaharness.config.evaluator import open_evaluator
@@ -83,6 +83,8 @@ async def open_search(
             await regrade_if_outdated(run, evaluator, reporter)
             if not plan.smoke:
                 reporter.note(_describe_resolution(evaluator.datasets, evaluator.count_trials("search")))
+            if plan.racing and turns_left and evaluator.metric:
+                reporter.note(f"Racing is off, since it predicts a mean, and the score is {evaluator.metric.name}.")
             if seeds:
                 audit = Audit(evaluator.datasets)
                 run.add_candidates(0, [replace(seed, flags=audit.check(seed.files).flags) for seed in seeds])
@@ -97,7 +99,9 @@ def _open_existing_run(experiment: Experiment, path: Path, reporter: Reporter) -
     changed = header.changed_limits(path, experiment.settings.budget.limits)
     if changed:
         reporter.note(f"Warning: {', '.join(changed)} changed. Earlier candidates keep the scores they had.")
-    return Run(path)
+    run = Run(path)
+    header.warn_of_changed_code(run, experiment.task, reporter)
+    return run
 
 
 def _new_seeds(settings: Settings, task: Task, run: Run | None) -> list[Proposal]:
@@ -159,6 +163,8 @@ def _record_start(experiment: Experiment, path: Path, run: Run | None, evaluator
         priced=evaluator.gateway.meter.priced,
         versions=header.versions(),
         grader_version=GRADER_VERSION,
+        objective=asdict(evaluator.objective),
+        code=experiment.task.code,
     )
     run.record(started)
     return run

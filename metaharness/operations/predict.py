@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,12 @@ from typing import Any
 from metaharness.concurrency import run_concurrently
 from metaharness.config.loading import Config
 from metaharness.data import sources
+from metaharness.data.rows import input_of, other_cells
 from metaharness.data.tables import EXTRA_COLUMN_PREFIX, Columns, with_numbers_parsed
 from metaharness.errors import HarnessError, UserError
-from metaharness.export.folder import read_manifest
+from metaharness.export.folder import InputShape, read_manifest
 from metaharness.export.serving import ExportServer, serve_export
+from metaharness.harness.values import as_json_text
 from metaharness.report.result_table import disarm_formula
 from metaharness.reporter import Reporter
 from metaharness.runs.journal import Journal, read_lines
@@ -22,7 +25,18 @@ from metaharness.storage import digest, json_line, write_atomically
 from metaharness.tasks.custom import definition
 
 Row = dict[str, str]
-Answer = dict[str, str]  # It has "input", and either "prediction" or "error".
+Answer = dict[str, Any]  # It has a question's key under "input", and either "prediction" or "error".
+
+
+@dataclass(frozen=True)
+class _Question:
+    input: Any  # It is None for a blank row.
+    hidden_fields: Mapping[str, Any]  # For the task's environment.
+
+    @property
+    def key(self) -> str:
+        is_plain_text = isinstance(self.input, str) and not self.hidden_fields
+        return self.input if is_plain_text else json.dumps([self.input, self.hidden_fields], default=str)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,15 +58,18 @@ async def predict(request: PredictRequest, config: Config, reporter: Reporter) -
     """
     output = Path(request.to or f"{request.file.stem}.predictions.csv").expanduser()
     _check_output(output, request.file)
-    rows = _read_rows(request)
-    tools = definition.find(request.task_path).tools if request.task_path else {}
+    shapes = read_manifest(request.export).get("inputs", {})
+    shape = InputShape(**shapes.get(request.dataset, next(iter(shapes.values()), {})))
+    rows = _read_rows(request, shape)
+    own_task = definition.find(request.task_path) if request.task_path else definition.Task()
+    questions = [_question_in(row, shape, has_environment=own_task.environment is not None) for row in rows]
 
-    async with serve_export(request.export, config, request.dataset, tools, reporter) as server:
+    async with serve_export(request.export, config, request.dataset, own_task, reporter) as server:
         progress = Journal(output.with_name(f".{output.name}.{_answers_hash(request, config)}.progress"), sync=False)
-        inputs = list(dict.fromkeys(row["input"] for row in rows if row["input"]))
-        answers = await _answer_all(inputs, server, progress, reporter)
+        distinct = {question.key: question for question in questions if question.input is not None}
+        answers = await _answer_all(list(distinct.values()), server, request.file.parent, progress, reporter)
 
-    row_answers = [answers.get(row["input"], {}) for row in rows]
+    row_answers = [answers.get(question.key, {}) for question in questions]
     failed = sum("error" in answer for answer in row_answers)
     fields = ["prediction", "error"] if failed else ["prediction"]
     new_columns = {field: _free_column_name(field, rows) for field in fields}
@@ -72,12 +89,33 @@ def _check_output(output: Path, input_file: Path) -> None:
             raise UserError(f"{output} exists, and holds no predictions: give to= another name.")
 
 
-def _read_rows(request: PredictRequest) -> list[Row]:
-    columns = Columns({"input": sources.DEFAULT_COLUMNS.required["input"]}, others=True).with_chosen_names(
-        input=request.input_column
-    )
-    table = sources.read_table_within_limits(request.file, columns, request.encoding, request.sheet)
-    return [row for _, row in table.rows]
+def _read_rows(request: PredictRequest, shape: InputShape) -> list[Row]:
+    """If the inputs of the search were dicts, the file may have a column for each key, or one for the whole input."""
+
+    def read(input_column: str | None) -> list[Row]:
+        usual = Columns(
+            {"input": sources.DEFAULT_COLUMNS.required["input"]}, others=True, takes_structure=shape.is_json
+        )
+        columns = usual.with_chosen_names(input=input_column)
+        table = sources.read_table_within_limits(request.file, columns, request.encoding, request.sheet)
+        return [row for _, row in table.rows]
+
+    if request.input_column or not shape.keys:
+        return read(request.input_column)
+    try:
+        return read("[" + ",".join(f'"{key}"' for key in shape.keys) + "]")
+    except UserError as lacks_a_key:
+        with suppress(UserError):
+            rows = read(None)
+            if any(isinstance(input_of(row, structured=True), dict) for row in rows):
+                return rows
+        raise lacks_a_key
+
+
+def _question_in(row: Row, shape: InputShape, *, has_environment: bool) -> _Question:
+    """Within a dict, a cell of a CSV file that holds JSON is parsed only if the search's cells were."""
+    input = input_of(row, structured=shape.is_json and ("input" in row or shape.has_nested_values))
+    return _Question(input, with_numbers_parsed(other_cells(row)) if has_environment else {})
 
 
 def _answers_hash(request: PredictRequest, config: Config) -> str:
@@ -87,31 +125,30 @@ def _answers_hash(request: PredictRequest, config: Config) -> str:
 
 
 async def _answer_all(
-    inputs: Sequence[str], server: ExportServer, progress: Journal, reporter: Reporter
+    questions: Sequence[_Question], server: ExportServer, folder: Path, progress: Journal, reporter: Reporter
 ) -> dict[str, Answer]:
-    """Return the answers by input. An input that failed in an earlier try is tried again."""
+    """Return the answers by the key of their question. One that failed in an earlier try is tried again."""
     answers = {answer["input"]: answer for answer in read_lines(progress.path) if "error" not in answer}
-    queue = iter([text for text in inputs if text not in answers])
+    queue = iter([question for question in questions if question.key not in answers])
 
     async def work_through_queue() -> None:
-        for text in queue:
+        for question in queue:
             try:
-                answers[text] = {"input": text, "prediction": await server.solve(text)}
+                outcome = {"prediction": await server.solve(question.input, question.hidden_fields, folder)}
             except HarnessError as error:
-                answers[text] = {"input": text, "error": str(error).splitlines()[-1]}
-            progress.append(answers[text])
+                outcome = {"error": str(error).splitlines()[-1]}
+            answers[question.key] = {"input": question.key, **outcome}
+            progress.append(answers[question.key])
             advance(len(answers))
 
-    with reporter.step("predicting", len(inputs), "inputs") as advance:
+    with reporter.step("predicting", len(questions), "inputs") as advance:
         await run_concurrently(work_through_queue() for _ in range(server.concurrency))
     return answers
 
 
 def _with_answer(row: Row, answer: Answer, new_columns: Mapping[str, str]) -> Row:
     """Return the user's own columns, and then the new ones."""
-    prefix = EXTRA_COLUMN_PREFIX
-    cells = {key.removeprefix(prefix): value for key, value in row.items() if key.startswith(prefix)}
-    return cells | {column: answer.get(field, "") for field, column in new_columns.items()}
+    return other_cells(row) | {column: answer.get(field, "") for field, column in new_columns.items()}
 
 
 def _free_column_name(name: str, rows: Sequence[Row]) -> str:
@@ -132,7 +169,7 @@ def _write_rows(output: Path, rows: Sequence[Mapping[str, Any]], added_columns: 
     writer.writerow([*own_columns, *added_columns])
     for row in rows:
         own_cells = [_as_cell(row.get(column)) for column in own_columns]
-        writer.writerow([*own_cells, *(disarm_formula(row[column]) for column in added_columns)])
+        writer.writerow([*own_cells, *(disarm_formula(as_json_text(row[column])) for column in added_columns)])
     write_atomically(output, text.getvalue().encode("utf-8-sig", "replace"))
 
 

@@ -39,6 +39,7 @@ _SMOKE_VALUES = {
     "test.trials": 1,
     "test.votes": 0,
     "racing": False,
+    "winner.max_seconds": None,
     "hard.share": None,
     "then_tune": 0,
     "optimiser": OWN_OPTIMISER,

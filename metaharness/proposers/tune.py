@@ -161,7 +161,7 @@ def _study_of(
         trial = optuna.trial.create_trial(
             params={"family": family.name} | {family.parameter_name(name): value for name, value in values.items()},
             distributions=family_choice | {family.parameter_name(name): space for name, space in family.space.items()},
-            values=[result.score, result.context_tokens] if result else None,
+            values=[0 if candidate.barred else result.score, candidate.cost] if result else None,
             state=optuna.trial.TrialState.COMPLETE if result else optuna.trial.TrialState.PRUNED,
         )
         study.add_trial(trial)

@@ -20,7 +20,8 @@ def for_page(run: History) -> dict[str, Any]:
     candidates = []
     for row in candidates_table(run).rows:
         candidate = run.candidates[row["id"]]
-        details = {"reason": candidate.reason, "source": run.files[candidate.id].source}
+        details: dict[str, Any] = {"reason": candidate.reason, "source": run.files[candidate.id].source}
+        details["metrics"] = candidate.result.metrics if candidate.result else {}
         candidates.append({**row, **details, "scores": _scores_by_example(run, candidate)})
     iterations = [
         {
@@ -54,6 +55,8 @@ def candidates_table(run: History) -> ResultTable:
             "status": candidate.status,
             "score": candidate.result.score if candidate.result else None,
             "context_tokens": candidate.result.context_tokens if candidate.result else None,
+            "seconds": candidate.result.seconds if candidate.result else None,
+            "usd": candidate.result.usd if candidate.result else None,
             "test_score": test_scores.get(candidate.id),
             "frontier": candidate.id in frontier_ids,
             "notes": remarks(candidate),

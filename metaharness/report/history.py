@@ -1,15 +1,19 @@
 """Prints what the commands that read a run show: `top`, `frontier`, `show`, `diff`, `failures` and `reads`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from metaharness.harness.values import as_json_text
 from metaharness.plurals import counted
 from metaharness.report.terminal import left, print_lines, print_table, right
-from metaharness.report.words import one_line, percent
+from metaharness.report.words import one_line, percent, seconds, small_dollars
 from metaharness.runs.reads import KINDS
 from metaharness.runs.records import Candidate, Result
+
+_FIGURES_SHOWN = 6  # In a table. The JSON has them all.
 
 
 def remarks(candidate: Candidate) -> str:
@@ -24,6 +28,10 @@ def remarks(candidate: Candidate) -> str:
     notes = []
     if candidate.is_seed and candidate.id != 0:
         notes.append("seed")
+    if candidate.barred:
+        notes.append(f"cannot win: {candidate.barred}")
+    if result.metric_error:
+        notes.append(f"the metric failed: {one_line(result.metric_error, 80)}")
     answers = result.examples * result.trials - result.failed
     if result.control:
         notes.append("control: calls no model")
@@ -37,16 +45,25 @@ def remarks(candidate: Candidate) -> str:
         notes.append(f"{result.ungraded} not graded")
     if result.truncated:
         notes.append(f"{counted(result.truncated, 'reply', 'replies')} cut off")
+    if result.dropped:
+        notes.append(f"the provider dropped {' and '.join(result.dropped)}")
     return ", ".join([*notes, *flags])
 
 
 def summary(candidate: Candidate) -> str:
-    """Return a candidate's score, its context and the remarks on it, in one line."""
+    """Return a candidate's score, its costs and the remarks on it, in one line."""
     parts = []
-    if candidate.result:
-        parts.append(f"{percent(candidate.result.score)} with {candidate.result.context_tokens:,.0f} context tokens")
+    result = candidate.result
+    if result:
+        metric = "" if result.metric == "mean" else f" {result.metric}"
+        parts.append(f"{percent(result.score)}{metric} with {result.context_tokens:,.0f} context tokens")
     if remarks(candidate):
         parts.append(remarks(candidate))
+    if result and result.seconds is not None:
+        dollars = f" and {small_dollars(result.usd)}" if result.usd else ""
+        parts.append(f"{seconds(result.seconds)} s{dollars} an example")
+    if result and result.metrics:
+        parts.append(", ".join(f"{name} {_figure(value)}" for name, value in result.metrics.items()))
     return "; ".join(parts)
 
 
@@ -54,7 +71,11 @@ def print_candidates(shown: Sequence[Candidate], all_candidates: Sequence[Candid
     """The column `extra` is the context beyond zero-shot's, which is the paper's figure. `learning` is in tokens."""
     zero_shot = _zero_shot_result(all_candidates)
     datasets = dataset_columns([candidate.result for candidate in shown if candidate.result])
-    figure_headings = right("score", *datasets, "context", "extra", "learning")
+    further = further_columns(shown)
+    metric = next((candidate.result.metric for candidate in shown if candidate.result), "mean")
+    figure_headings = right(
+        "score" if metric == "mean" else metric, *datasets, "context", "extra", "learning", *further
+    )
 
     def figures(result: Result | None) -> list[str]:
         if result is None:
@@ -63,12 +84,39 @@ def print_candidates(shown: Sequence[Candidate], all_candidates: Sequence[Candid
         if zero_shot and not result.control:
             extra = f"{result.context_tokens - zero_shot.context_tokens:+,.0f}"
         scores = [percent(result.score), *(percent(result.scores[dataset]) for dataset in datasets)]
-        return [*scores, f"{result.context_tokens:,.0f}", extra, f"{result.learning_tokens:,}"]
+        further_cells = [cell_of(result) for cell_of in further.values()]
+        return [*scores, f"{result.context_tokens:,.0f}", extra, f"{result.learning_tokens:,}", *further_cells]
 
     print_table(
         right("id") + left("name") + figure_headings + left("notes"),
         [[candidate.id, candidate.name, *figures(candidate.result), remarks(candidate)] for candidate in shown],
     )
+
+
+def further_columns(candidates: Sequence[Candidate]) -> dict[str, Callable[[Result], str]]:
+    """Return how to fill each column of costs and named figures that these candidates call for, by its heading."""
+    results = [candidate.result for candidate in candidates if candidate.result]
+    columns: dict[str, Callable[[Result], str]] = {}
+    if any(candidate.cost_axis == "tokens" for candidate in candidates):
+        columns["tokens"] = lambda result: f"{result.cost('tokens'):,.0f}"
+    if any(candidate.cost_axis == "calls" for candidate in candidates):
+        columns["calls"] = lambda result: f"{result.cost('calls'):.1f}"
+    if any(result.seconds is not None for result in results):
+        columns["seconds"] = lambda result: seconds(result.seconds)
+    if any(result.usd for result in results):
+        columns["usd"] = lambda result: small_dollars(result.usd)
+    for name in list(dict.fromkeys(name for result in results for name in result.metrics))[:_FIGURES_SHOWN]:
+        heading = f"{name} (grader)" if name in columns else name
+        columns[heading] = partial(_named_figure, name)
+    return columns
+
+
+def _named_figure(name: str, result: Result) -> str:
+    return _figure(result.metrics[name]) if name in result.metrics else ""
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.2f}"
 
 
 def dataset_columns(results: Sequence[Result]) -> list[str]:
@@ -97,7 +145,11 @@ def print_diff(change: dict[str, Any]) -> None:
 def print_failures(failures: Sequence[dict[str, Any]]) -> None:
     for failure in failures:
         print_lines(failure["trace"] or f"{failure['dataset']}/{failure['example']} (this view holds no traces)")
-        details = {name: failure[name] for name in ("input", "target", "answer") if failure[name] is not None}
+        if failure.get("must_pass"):
+            print_lines("  This is a must-pass case.")
+        details = {
+            name: as_json_text(failure[name]) for name in ("input", "target", "answer") if failure[name] is not None
+        }
         if failure["feedback"]:
             details["grader"] = failure["feedback"]
         if failure["error"]:

@@ -24,11 +24,11 @@ const percent = (share) => (share === null ? "" : `${(100 * share).toFixed(1)}%`
 const findCandidate = (id) => facts.candidates.find((candidate) => candidate.id === Number(id));
 const link = (text, ...route) => element("a", { href: `#${route.map(encodeURIComponent).join("/")}` }, text);
 const paragraph = (text, className = "") => element("p", { className }, text);
+const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 1));
 
 /** One entry of a conversation or a trace, under a title. */
 function entry(title, content, className = "") {
-  const text = typeof content === "string" ? content : JSON.stringify(content, null, 1);
-  return element("div", { className: `turn ${className}` }, element("b", {}, title), element("pre", {}, text));
+  return element("div", { className: `turn ${className}` }, element("b", {}, title), element("pre", {}, asText(content)));
 }
 
 function tableRow(cellTag, cells) {
@@ -44,13 +44,15 @@ function candidateRow(candidate) {
     candidate.score === null ? candidate.status : percent(candidate.score),
     percent(candidate.test_score),
     candidate.context_tokens === null ? "" : Math.round(candidate.context_tokens).toLocaleString("en"),
+    candidate.seconds?.toFixed(2) ?? "",
+    candidate.usd ? `$${Number(candidate.usd.toPrecision(2))}` : "",
     [candidate.frontier && "frontier", candidate.notes].filter(Boolean).join(", "),
   ]);
 }
 
 function overview() {
   const [verdict, ...reasons] = facts.verdict;
-  const headings = tableRow("th", ["id", "name", "search", "test", "context", "notes"]);
+  const headings = tableRow("th", ["id", "name", "search", "test", "context", "seconds", "dollars", "notes"]);
   return [
     element(
       "div",
@@ -115,6 +117,7 @@ function candidateView(id, otherId) {
   return [
     element("h1", {}, candidate.name),
     paragraph([candidate.status, percent(candidate.score), candidate.notes].filter(Boolean).join(" · "), "quiet"),
+    Object.entries(candidate.metrics).map(([name, value]) => paragraph(`${name}: ${Number(value.toPrecision(3))}`, "quiet")),
     candidate.iteration > 0 && paragraph(link(`From iteration ${candidate.iteration}`, "iteration", candidate.iteration)),
     candidate.hypothesis && entry("hypothesis", candidate.hypothesis),
     candidate.reason && entry("reason", candidate.reason, "error"),
@@ -210,11 +213,11 @@ function traceEvent({ event, ...fields }) {
     case "shell":
       return entry(`shell, exit code ${fields.exit_code}`, `$ ${fields.command}\n${fields.output}`);
     case "result": {
-      const text = `answer: ${fields.answer}\ntarget: ${fields.target}\n${fields.feedback ?? ""}`;
+      const text = `answer: ${asText(fields.answer)}\ntarget: ${asText(fields.target)}\n${fields.feedback ?? ""}`;
       return entry(`score ${fields.score}`, text, fields.score >= 1 ? "good" : "error");
     }
     default:
-      return entry(event, fields.text ?? fields, event === "error" ? "error" : "");
+      return entry(event, fields.text ?? fields.value ?? fields, event === "error" ? "error" : "");
   }
 }
 

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from metaharness.runs.history import History
-from metaharness.runs.records import Candidate
+from metaharness.runs.records import Candidate, CostAxis
 
 _STYLE = {
     "svg.fonttype": "none",
@@ -26,7 +26,7 @@ Panel = Callable[[Any], None]
 
 
 def search_figure(run: History) -> str:
-    """Plot the best score against evaluations and dollars, and every score against its context."""
+    """Plot the best score against evaluations and dollars, and every score against its cost."""
     evaluated = [run.candidates[candidate_id] for candidate_id in sorted(run.usd_after)]
     evaluations = list(range(1, len(evaluated) + 1))
     dollars = list(accumulate((run.usd_after[candidate.id] for candidate in evaluated), max))
@@ -34,7 +34,7 @@ def search_figure(run: History) -> str:
     panels: list[Panel] = [partial(_draw_progress, evaluated, evaluations, "evaluations")]
     if any(dollars):
         panels.append(partial(_draw_progress, evaluated, dollars, "dollars"))
-    panels.append(partial(_draw_frontier, evaluated, run.frontier))
+    panels.append(partial(_draw_frontier, evaluated, run.frontier, run.objective.cost))
     return _as_svg(panels)
 
 
@@ -61,13 +61,14 @@ def _draw_progress(candidates: Sequence[Candidate], x_values: Sequence[float], x
     axes.xaxis.get_major_locator().set_params(integer=x_label == "evaluations", nbins=6)
 
 
-def _draw_frontier(candidates: Sequence[Candidate], frontier: Sequence[Candidate], axes: Any) -> None:
+def _draw_frontier(candidates: Sequence[Candidate], frontier: Sequence[Candidate], axis: CostAxis, axes: Any) -> None:
     cheapest_first = [member.search_result for member in reversed(frontier)]
-    contexts = [result.context_tokens for result in cheapest_first]
-    axes.step(contexts, [result.score for result in cheapest_first], "C0", where="post", label="frontier")
+    costs = [result.cost(axis) for result in cheapest_first]
+    axes.step(costs, [result.score for result in cheapest_first], "C0", where="post", label="frontier")
     complete = [candidate for candidate in candidates if candidate.result]
-    _draw_points(complete, [candidate.search_result.context_tokens for candidate in complete], axes)
-    axes.set(xlabel="context tokens for each example", ylabel="search score")
+    _draw_points(complete, [candidate.cost for candidate in complete], axes)
+    unit = "dollars" if axis == "usd" else axis.replace("_", " ")
+    axes.set(xlabel=f"{unit} for each example", ylabel="search score")
     axes.legend(fontsize="small")
 
 

@@ -27,6 +27,8 @@ def print_search(outcome: SearchOutcome, *, under_make: bool) -> None:
         return
     print_lines("", "The frontier, on the search set:")
     history.print_candidates(best_first, outcome.candidates)
+    if best_first[0].barred:
+        print_lines("No candidate so far meets the must-pass cases and the winner's limits.")
     _warn_if_a_control_is_as_good(best_first[0], outcome.candidates)
     if not any(candidate.is_seed and candidate.status in ("pending", "stopped") for candidate in outcome.candidates):
         run = shlex.quote(str(outcome.path))
@@ -65,6 +67,8 @@ def print_evaluation(candidate: Candidate, folder: Path) -> None:
     result = candidate.search_result
     size = f"{counted(result.examples, 'search example')}, {counted(result.calls, 'call')}"
     print_lines(f"{candidate.name}: {history.summary(candidate)}", f"{size}. The traces are in {folder}.")
+    if result.must_pass_failed:
+        print_lines(f"The must-pass cases that it fails: {', '.join(result.must_pass_failed)}.")
     if result.failed:
         print_lines(f"The commonest error: {commonest_error(folder)}")
 
@@ -73,6 +77,8 @@ def print_held_out_test(test: HeldOutResult) -> None:
     result = test.winner.result
     title = "Held-out test" if test.held_out else "Final test"
     title += f", on {counted(result.examples, 'example')}"
+    if result.metric != "mean":
+        title += f", in {result.metric}"
     if result.trials > 1:
         title += f", {result.trials} samples each"
     if test.ungraded:
@@ -81,10 +87,12 @@ def print_held_out_test(test: HeldOutResult) -> None:
 
     datasets = history.dataset_columns([result])
     splits = ["search", "select", "test"] if test.select_results else ["search", "test"]
-    print_table(
-        right("id") + left("name") + right(*splits, *datasets, "context") + left("notes"),
-        [_row_of_test(harness, test, splits, datasets) for harness in test.harnesses],
-    )
+    further = history.further_columns([harness.with_test_result for harness in test.harnesses])
+    rows = []
+    for harness in test.harnesses:
+        *cells, notes = _row_of_test(harness, test, splits, datasets)
+        rows.append([*cells, *(cell_of(harness.result) for cell_of in further.values()), notes])
+    print_table(right("id") + left("name") + right(*splits, *datasets, "context", *further) + left("notes"), rows)
     if len(test.models) > 1 or test.missing_models or test.reference is not test.baseline:
         _print_scores_by_model(test)
     print_lines("", *verdict.sentences(test.to_json()))
@@ -119,7 +127,7 @@ def _print_scores_by_model(test: HeldOutResult) -> None:
         score_headings.append(f"mean of {len(test.models)}")
 
     rows = []
-    for entry in test.rows_by_model():
+    for entry in test.rows_by_model:
         scores = ["missing" if score is None else percent(score) for score in entry["scores"].values()]
         if has_mean:
             scores.append(percent(entry["mean"]))

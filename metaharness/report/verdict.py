@@ -4,16 +4,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from metaharness.evaluation import verifiers
+from metaharness.harness.values import as_json_text, as_text
 from metaharness.plurals import counted
-from metaharness.report.words import percent, signed_points
+from metaharness.report.words import one_line, percent, signed_points
 
 Json = Mapping[str, Any]
 
+_CASES_NAMED = 20
 _ROUNDING = 1e-9  # Scores that differ by less are equal.
 
 
 def sentences(report: Json) -> list[str]:
     """Return the verdict, and then what a reader needs in order to weigh it."""
+    if report["verdict"] == "no winner":
+        return _describe_no_winner(report)
     winner = _winner_in(report)
     lines = [f"Verdict: {report['verdict']}.", _describe_gain_over_baseline(report), _describe_drop(winner, report)]
     if report["same_compute"]:
@@ -33,6 +37,20 @@ def caveats(report: Json) -> list[str]:
     return [*_about_the_data(report), *_about_the_winner(report), *_about_the_measuring(report)]
 
 
+def _describe_no_winner(report: Json) -> list[str]:
+    lines = [
+        "Verdict: no winner.",
+        f"No candidate passes every must-pass case. The closest is {report['closest']}, which fails:",
+    ]
+    cases = [case for case in report["failed_cases"] if report["closest_id"] in case["failed_by"]]
+    for case in cases[:_CASES_NAMED]:
+        target = f" (target: {one_line(as_json_text(case['target']), 60)})" if case["target"] is not None else ""
+        lines.append(f"  {case['id']}: {one_line(as_text(case['input']), 100)}{target}")
+    if len(cases) > _CASES_NAMED:
+        lines.append(f"  and {len(cases) - _CASES_NAMED} more.")
+    return [*lines, "The test set has not been opened. Search on, or correct the cases."]
+
+
 def _winner_in(report: Json) -> Json:
     winner: Json = next(tested for tested in report["candidates"] if tested["id"] == report["winner_id"])
     return winner
@@ -50,7 +68,7 @@ def _about_the_data(report: Json) -> Iterator[str]:
         yield f"On the other test examples, the gain is {gain}."
     if report.get("distinct_inputs", examples) < examples:
         yield f"The {examples:,} test examples have {report['distinct_inputs']:,} distinct inputs. Each counts once."
-    if report.get("majority_rate") is not None:
+    if report.get("majority_rate") is not None and report.get("metric", "mean") == "mean":
         yield f"The majority rate is {percent(report['majority_rate'])}: the share of the commonest target."
 
 
@@ -67,6 +85,11 @@ def _about_the_winner(report: Json) -> Iterator[str]:
         yield (
             f"{scores}: it is plain code, and the model adds nothing." if without_model["plain_code"] else f"{scores}."
         )
+    if report.get("max_seconds") is not None and (winner["seconds_p95"] or 0) > report["max_seconds"]:
+        yield (
+            f"{name} was within winner.max_seconds in the search, but not in the test, where its 95th percentile "
+            f"is {winner['seconds_p95']:.2f} s."
+        )
     answers = winner["examples"] * winner["trials"] - winner["failed"]
     if winner["calls"] < answers:
         yield f"{name} made only {winner['calls']} model call(s) for {answers} answers: code gave the rest."
@@ -77,6 +100,8 @@ def _about_the_measuring(report: Json) -> Iterator[str]:
         if tested["id"] in (report["winner_id"], report["baseline_id"]) and tested.get("ungraded"):
             answers = counted(tested["ungraded"], "answer")
             yield f"Not graded: {answers} of {tested['name']}. Such an answer scores 0, and is left out of the gain."
+        if tested["id"] == report["baseline_id"] and tested.get("barred"):
+            yield f"The best seed, {tested['name']}, could not have won: {tested['barred']}."
     drift = report.get("drift")
     if drift and drift["differing"]:
         yield (
@@ -104,7 +129,9 @@ def _describe_gain_over_baseline(report: Json) -> str:
     if report["winner_id"] == report["baseline_id"]:
         return f"The winner is the seed {report['winner']}: nothing that was proposed did better."
     gain = _describe_gain(report["gain"], report["interval"])
-    return f"{report['winner']} against the best seed, {report['baseline']}: {gain}."
+    metric = report.get("metric", "mean")
+    in_metric = "" if metric == "mean" else f", in {metric}"
+    return f"{report['winner']} against the best seed, {report['baseline']}{in_metric}: {gain}."
 
 
 def _describe_drop(winner: Json, report: Json) -> str:

@@ -1,5 +1,6 @@
 """Puts figures into words."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,17 @@ def percent(score: float) -> str:
 def signed_points(change: float) -> str:
     """Return a change in score in percentage points, as in `+2.5`."""
     return f"{100 * change:+.1f}"
+
+
+def seconds(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
+
+
+def small_dollars(usd: float | None) -> str:
+    """Return what one example costs, which is usually a fraction of a cent, to two significant digits."""
+    if not usd:
+        return ""
+    return f"${usd:.{max(2, 1 - math.floor(math.log10(usd)))}f}"
 
 
 def one_line(text: object, max_characters: int) -> str:

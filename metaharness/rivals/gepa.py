@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from metaharness.rivals.rival_search import REPLY_FORM, RivalSearch
+from metaharness.runs.experience import input_in
 from metaharness.runs.records import ExampleKey, example_scores
 from metaharness.runs.trace import last_events, trace_path
 
@@ -101,7 +102,7 @@ def _describe_trial(trace: Path | None) -> dict[str, Any]:
     verdict = f"The target is {result.get('target')!r}. The score is {result.get('score')}."
     error = events.get("error", {}).get("text", "")
     return {
-        "Input": events.get("input", {}).get("text"),
+        "Input": input_in(events),
         "Answer": result.get("answer"),
         "Feedback": " ".join([verdict, result.get("feedback", ""), error]).strip(),
     }

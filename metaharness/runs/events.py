@@ -37,6 +37,8 @@ class Started:
     priced: bool = True  # Whether every model has a known price.
     versions: Mapping[str, str] = field(default_factory=dict)
     grader_version: int = 1
+    objective: Mapping[str, Any] = field(default_factory=dict)  # The fields of an `Objective`.
+    code: Mapping[str, str] = field(default_factory=dict)  # The source of the user's grader and tools, by name.
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Proposed:
                 "status": proposal.status,
                 "reason": proposal.reason,
                 "flags": list(proposal.flags),
+                "parents": list(proposal.parents),
             }
             for candidate_id, proposal in self.proposals.items()
         ]

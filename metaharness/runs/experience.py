@@ -2,6 +2,7 @@
 
 import difflib
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from metaharness.runs.records import Candidate, Outcome, example_scores
 from metaharness.runs.trace import last_events, trace_path
 
 _ERRORS_READ = 200
+_MUST_PASS_FOLDER = "must_pass"
 
 
 def read_outcomes(folder: Path) -> list[Outcome]:
@@ -29,6 +31,35 @@ def commonest_error(folder: Path) -> str | None:
         _, _, last_line = events.get("error", {}).get("text", "").strip().rpartition("\n")
         errors[last_line] += 1
     return max(errors, key=errors.__getitem__, default=None)
+
+
+def input_in(events: Mapping[str, Mapping[str, Any]]) -> Any:
+    """Return an example's input, given the last events of its trace."""
+    event = events.get("input", {})
+    return event.get("value", event.get("text"))
+
+
+def _failures_in(folder: Path) -> list[dict[str, Any]]:
+    failures = []
+    for outcome in read_outcomes(folder):
+        if outcome.score >= 1:
+            continue
+        path = trace_path(folder, outcome.dataset, outcome.example, outcome.trial)
+        events = last_events(path)
+        failures.append(
+            {
+                "dataset": outcome.dataset,
+                "example": outcome.example,
+                "score": outcome.score,
+                "input": input_in(events),
+                "error": events.get("error", {}).get("text"),
+                "answer": events.get("result", {}).get("answer"),
+                "target": events.get("result", {}).get("target"),
+                "feedback": events.get("result", {}).get("feedback"),
+                "trace": str(path) if events else None,
+            }
+        )
+    return failures
 
 
 @dataclass(frozen=True)
@@ -74,27 +105,13 @@ class Experience:
         return read_outcomes(self.folder(candidate))
 
     def failures(self, candidate: Candidate) -> list[dict[str, Any]]:
-        """Describe each trial that scored less than 1. What only a trace holds is None where the view has none."""
-        failures = []
-        for outcome in self.outcomes(candidate):
-            if outcome.score >= 1:
-                continue
-            path = trace_path(self.folder(candidate), outcome.dataset, outcome.example, outcome.trial)
-            events = last_events(path)
-            failures.append(
-                {
-                    "dataset": outcome.dataset,
-                    "example": outcome.example,
-                    "score": outcome.score,
-                    "input": events.get("input", {}).get("text"),
-                    "error": events.get("error", {}).get("text"),
-                    "answer": events.get("result", {}).get("answer"),
-                    "target": events.get("result", {}).get("target"),
-                    "feedback": events.get("result", {}).get("feedback"),
-                    "trace": str(path) if events else None,
-                }
-            )
-        return failures
+        """Describe each trial that scored less than 1, with the must-pass cases first.
+
+        What only a trace holds is None where the view has none.
+        """
+        folder = self.folder(candidate)
+        missed_cases = [failure | {"must_pass": True} for failure in _failures_in(folder / _MUST_PASS_FOLDER)]
+        return missed_cases + _failures_in(folder)
 
     def diff(self, before: Candidate, after: Candidate) -> dict[str, Any]:
         """Return the change in code, and which of the examples that both were scored on it fixed and broke."""

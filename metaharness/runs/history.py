@@ -1,6 +1,7 @@
 """The state of a run, worked out from the events in its journal."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from metaharness.runs.experience import Experience
 from metaharness.runs.harness_files import HarnessFiles
 from metaharness.runs.journal import read_lines
 from metaharness.runs.moved import new_place
+from metaharness.runs.objective import Objective
 from metaharness.runs.records import Candidate, frontier
 
 
@@ -41,6 +43,8 @@ class History:
         self.usd_after: dict[int, float] = {}  # The search's spend when each evaluation ended, by candidate id.
         self.priced = True  # Whether every model that the search used has a known price.
         self.grader_version = 1  # The version of the graders that the scores come from.
+        self.objective = Objective()  # As the latest search had it.
+        self.code: Mapping[str, str] = {}  # The user's grader and tools, as they were when the first score was given.
         self.recorded_seconds = 0.0  # The time that the run had taken at its latest event.
         for line in read_lines(path / "journal.jsonl"):
             self._apply(events.from_line(line), line["seconds"])
@@ -77,6 +81,11 @@ class History:
                 self.priced = self.priced and event.priced
                 if not self.usd_after:  # Nothing has been graded yet.
                     self.grader_version = event.grader_version
+                if not self.usd_after or not self.code:
+                    self.code = event.code
+                self.objective = Objective(**event.objective)
+                for candidate_id in self.candidates:
+                    self._update(candidate_id)
             case events.Regraded():
                 self.grader_version = event.grader_version
             case events.SetAside():
@@ -84,7 +93,9 @@ class History:
                 self.searched_since_test = bool(self.tests)
             case events.Proposed():
                 for candidate_id, proposal in event.proposals.items():
-                    self.candidates[candidate_id] = proposal.as_candidate(candidate_id, event.iteration)
+                    self.candidates[candidate_id] = self.objective.applied_to(
+                        proposal.as_candidate(candidate_id, event.iteration)
+                    )
                     self.files[candidate_id] = proposal.files
                 if event.turn:
                     turn_seconds = seconds - self.recorded_seconds
@@ -108,7 +119,7 @@ class History:
         self.recorded_seconds = seconds
 
     def _update(self, candidate_id: int, **changes: Any) -> None:
-        self.candidates[candidate_id] = replace(self.candidates[candidate_id], **changes)
+        self.candidates[candidate_id] = self.objective.applied_to(replace(self.candidates[candidate_id], **changes))
 
     def _note_evaluation(self, candidate_id: int, usd: float) -> None:
         self.usd_after[candidate_id] = usd

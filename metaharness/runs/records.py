@@ -3,13 +3,31 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from statistics import fmean
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from metaharness.runs.harness_files import HarnessFiles
 
 ExampleKey = tuple[str, str]  # The name of a data set, and the id of an example in it.
+
+CostAxis = Literal["context_tokens", "tokens", "calls", "usd", "seconds"]
+
+
+class LeastSaving(NamedTuple):
+    """A saving is progress only if it is at least this share of the cost, and this amount."""
+
+    share: float
+    amount: float
+
+
+LEAST_SAVINGS: dict[CostAxis, LeastSaving] = {
+    "context_tokens": LeastSaving(0.02, 1),
+    "tokens": LeastSaving(0.02, 1),
+    "calls": LeastSaving(0.02, 0),
+    "usd": LeastSaving(0.02, 0),
+    "seconds": LeastSaving(0.1, 0.01),  # Times scatter more than counts do.
+}
 
 Status = Literal[
     "pending",  # It is valid, and waits for its evaluation.
@@ -37,10 +55,19 @@ class Outcome:
     truncated: int  # Replies that `max_tokens` cut off.
     timed_out: bool = False
     ungraded: bool = False  # Whether the judge would give no verdict. The score is then 0.
+    seconds: float | None = field(default=None, compare=False)  # The first release recorded none.
+    usd: float | None = field(default=None, compare=False)  # It is None if the model has no known price.
+    metrics: dict[str, float] = field(default_factory=dict, compare=False)  # The grader's named figures.
+    dropped: Sequence[str] = field(default=(), compare=False)  # Parameters that the provider lacks.
 
     @property
     def key(self) -> ExampleKey:
         return self.dataset, self.example
+
+    def cost(self, axis: CostAxis) -> float:
+        if axis == "tokens":
+            return self.context_tokens + self.completion_tokens
+        return getattr(self, axis) or 0
 
 
 @dataclass(frozen=True)
@@ -48,7 +75,7 @@ class Result:
     """The figures of one harness on one split."""
 
     score: float  # The mean of `scores`.
-    scores: dict[str, float]  # The mean score on each data set.
+    scores: dict[str, float]  # The score on each data set.
     examples: int
     trials: int  # Of each example.
     failed: int
@@ -60,10 +87,24 @@ class Result:
     learning_tokens: int
     timed_out: int = 0
     ungraded: int = 0
+    seconds: float | None = None  # The mean of a trial.
+    seconds_p95: float | None = None  # 95% of the trials took no longer.
+    usd: float | None = None  # The mean of a trial.
+    metric: str = "mean"  # What `scores` are.
+    metric_error: str = ""  # If the user's metric failed on these answers, which then score 0.
+    metrics: dict[str, float] = field(default_factory=dict)  # The mean of each named figure, where it was given.
+    dropped: list[str] = field(default_factory=list)
+    must_pass_failed: list[str] = field(default_factory=list)  # The ids of those cases.
 
     @classmethod
     def of(cls, outcomes: Sequence[Outcome], learning_calls: int = 0, learning_tokens: int = 0) -> Self:
         scores = {dataset: fmean(by_example.values()) for dataset, by_example in example_scores(outcomes).items()}
+        seconds = sorted(outcome.seconds for outcome in outcomes if outcome.seconds is not None)
+        dollars = [outcome.usd for outcome in outcomes if outcome.usd is not None]
+        figures: dict[str, list[float]] = defaultdict(list)
+        for outcome in outcomes:
+            for name, value in outcome.metrics.items():
+                figures[name].append(value)
         return cls(
             score=fmean(scores.values()),
             scores=scores,
@@ -78,7 +119,21 @@ class Result:
             learning_tokens=learning_tokens,
             timed_out=sum(outcome.timed_out for outcome in outcomes),
             ungraded=sum(outcome.ungraded for outcome in outcomes),
+            seconds=round(fmean(seconds), 4) if seconds else None,
+            seconds_p95=seconds[math.ceil(0.95 * len(seconds)) - 1] if seconds else None,
+            usd=round(fmean(dollars), 12) if dollars else None,
+            metrics={name: fmean(values) for name, values in figures.items()},
+            dropped=sorted({name for outcome in outcomes for name in outcome.dropped}),
         )
+
+    def cost(self, axis: CostAxis) -> float:
+        """Return the mean cost of a trial. One that was not recorded counts as the highest."""
+        if axis == "tokens":
+            return self.context_tokens + self.completion_tokens
+        if axis == "calls":
+            return self.calls / (self.examples * self.trials)
+        cost: float | None = getattr(self, axis)
+        return math.inf if cost is None else cost
 
     @property
     def broken(self) -> bool:
@@ -104,6 +159,14 @@ class Candidate:
     reason: str = ""  # Why it is not complete.
     result: Result | None = None  # On the search set.
     flags: Sequence[str] = ()  # The audit's signs that its code holds search examples.
+    parents: Sequence[int] = ()  # The ids of the candidates that it was made from.
+    # These two come from the run's `Objective`.
+    cost_axis: CostAxis = "context_tokens"
+    barred: str = ""  # Why the user's limits or must-pass cases rule it out as the winner.
+
+    @property
+    def cost(self) -> float:
+        return self.search_result.cost(self.cost_axis)
 
     @property
     def label(self) -> str:
@@ -125,7 +188,7 @@ class Candidate:
 
     @property
     def can_win(self) -> bool:
-        """Whether it can be on the frontier, and be the baseline or the winner."""
+        """Whether it works and calls the model, as the baseline and the winner must. It may still be `barred`."""
         return self.result is not None and not (self.result.control or self.result.broken)
 
     @property
@@ -140,14 +203,14 @@ class Candidate:
         result: dict[str, Any] | None = flat.pop("result")
         if result is None:
             result = dict.fromkeys(field.name for field in fields(Result))
-        return flat | {"flags": list(self.flags), "control": self.control} | result
+        return flat | {"flags": list(self.flags), "parents": list(self.parents), "control": self.control} | result
 
     @classmethod
     def from_json(cls, flat: dict[str, Any]) -> Self:
         result = None
         if flat["examples"]:
             result = Result(**{field.name: flat[field.name] for field in fields(Result) if field.name in flat})
-        own_fields = {field.name: flat[field.name] for field in fields(cls) if field.name != "result"}
+        own_fields = {field.name: flat[field.name] for field in fields(cls) if field.name in flat}
         return cls(**own_fields, result=result)
 
 
@@ -162,6 +225,7 @@ class Proposal:
     status: Status = "pending"
     reason: str = ""
     flags: Sequence[str] = ()
+    parents: Sequence[int] = ()
 
     @property
     def accepted(self) -> bool:
@@ -177,6 +241,7 @@ class Proposal:
             status=self.status,
             reason=self.reason,
             flags=list(self.flags),
+            parents=list(self.parents),
         )
 
 
@@ -191,24 +256,40 @@ def example_scores(outcomes: Iterable[Outcome]) -> dict[str, dict[str, float]]:
     return scores
 
 
+def is_clearly_cheaper(cost: float, than: float, axis: CostAxis) -> bool:
+    least = LEAST_SAVINGS[axis]
+    return cost < than and cost <= than * (1 - least.share) and cost <= than - least.amount
+
+
 def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
-    """Return the candidates with the best score first. A tie goes to less context, and then to the earlier one."""
-
-    def rank(candidate: Candidate) -> tuple[float, float, int]:
-        if candidate.result is None:
-            return math.inf, 0, candidate.id
+    """Return the candidates with the best score first. A tie goes to a clearly cheaper one, or else to the earliest."""
+    by_score: dict[float, list[Candidate]] = defaultdict(list)
+    for candidate in sorted(candidates, key=lambda candidate: candidate.id):
         # Rounding makes equal scores tie even if they were summed in another order.
-        return -round(candidate.result.score, 12), candidate.result.context_tokens, candidate.id
+        by_score[round(candidate.result.score, 12) if candidate.result else -math.inf].append(candidate)
 
-    return sorted(candidates, key=rank)
+    without_score = by_score.pop(-math.inf, [])
+    best_first = []
+    for score in sorted(by_score, reverse=True):
+        tied = by_score[score]
+        least_cost = min(candidate.cost for candidate in tied)
+        first = next(
+            candidate for candidate in tied if not is_clearly_cheaper(least_cost, candidate.cost, candidate.cost_axis)
+        )
+        others = [candidate for candidate in tied if candidate is not first]
+        best_first += [first, *sorted(others, key=lambda candidate: candidate.cost)]
+    return best_first + without_score
 
 
 def frontier(candidates: Iterable[Candidate]) -> list[Candidate]:
-    """Return the Pareto set of score against context tokens, with the best score first."""
-    members = []
-    least_context = math.inf
-    for candidate in ranked(candidates):
-        if candidate.can_win and candidate.search_result.context_tokens < least_context:
+    """Return the Pareto set of score against cost, with the best score first.
+
+    Candidates that are barred from winning are left out, unless all are.
+    """
+    working = [candidate for candidate in candidates if candidate.can_win]
+    allowed = [candidate for candidate in working if not candidate.barred]
+    members: list[Candidate] = []
+    for candidate in ranked(allowed or working):
+        if not members or is_clearly_cheaper(candidate.cost, members[-1].cost, candidate.cost_axis):
             members.append(candidate)
-            least_context = candidate.search_result.context_tokens
     return members

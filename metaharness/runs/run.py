@@ -36,8 +36,11 @@ class Run(History):
     def record(self, event: events.Event) -> None:
         seconds = round(self.seconds, 3)
         self._journal.append(events.to_line(event, seconds))
+        objective_before = self.objective
         self._apply(event, seconds)
         match event:
+            case events.Started() if self.objective != objective_before:
+                self._write_candidates(self.candidates)
             case events.Proposed():
                 if event.turn:
                     self._write_iterations([event.iteration])

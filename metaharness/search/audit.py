@@ -7,13 +7,14 @@ import ast
 import hashlib
 import re
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from metaharness import source
-from metaharness.data.dataset import Dataset, Item
+from metaharness.data.dataset import MUST_PASS, Dataset, Item
 from metaharness.harness.text import CJK
+from metaharness.harness.values import as_json_text, leaves_of
 from metaharness.runs.harness_files import HarnessFiles
 
 _PHRASE_WORDS = 8  # A phrase in Chinese has twice as many characters.
@@ -45,12 +46,18 @@ class Audit:
         self._telling_names = [dataset.name for dataset in datasets if dataset.name not in _GENERIC_DATASET_NAMES]
         allowed_texts = []
         for dataset in datasets:
-            allowed_texts += [dataset.instruction, *dataset.labels, *(item.input for item in dataset.items("train"))]
+            allowed_texts += [
+                dataset.instruction,
+                *dataset.labels,
+                *(_input_text(item) for item in dataset.items("train")),
+            ]
+            allowed_texts += [_input_text(item) for item in dataset.items(MUST_PASS)]
             # The name of a terminal task counts only if it has several words.
             self._telling_names += [name for name in dataset.folders if "-" in name]
+            field_counts = Counter(text for item in dataset.items("search") for text in set(_fields_of(item)))
             for item in dataset.items("search"):
-                self._flat_inputs.append((_flat(item.input), item))
-                for phrase in _phrases(item.input):
+                self._flat_inputs += [(_flat(text), item) for text in _ways_to_hold(item, field_counts)]
+                for phrase in _phrases(_input_text(item)):
                     self._items_by_phrase[phrase].append(item)
         self._allowed_text = "\n".join(_flat(text) for text in allowed_texts)
 
@@ -69,9 +76,12 @@ class Audit:
         # comments or its docstring, so those are left out.
         statements = tree.body[1:] if ast.get_docstring(tree) is not None else tree.body
         usable_text = _flat("\n".join([*_constants_in(*statements), *other_files]))
-        long_inputs = {item for item in copied_whole if _word_count(_flat(item.input)) >= _LONG_KEY_WORDS}
-        usable_inputs = {item for item in long_inputs if _flat(item.input) in usable_text} | hashed
-        paired_with_answer |= {item for item in usable_inputs if _flat(item.target) in usable_text}
+        usable_inputs = {
+            item
+            for flat_input, item in self._flat_inputs
+            if item in copied_whole and _word_count(flat_input) >= _LONG_KEY_WORDS and flat_input in usable_text
+        }
+        paired_with_answer |= {item for item in usable_inputs | hashed if _holds_target(usable_text, item)}
 
         flags = []
         if copied_whole or hashed:
@@ -107,7 +117,11 @@ class Audit:
         hashes = set(_HASH.findall(text))
         if not hashes:
             return set()
-        return {item for _, item in self._flat_inputs if not hashes.isdisjoint(_usual_hashes_of(item.input))}
+        return {
+            item
+            for _, item in self._flat_inputs
+            if any(not hashes.isdisjoint(_usual_hashes_of(text)) for text in {item.input, *_fields_of(item)})
+        }
 
     def _inputs_quoted_in(self, text: str) -> set[Item]:
         quoted = set()
@@ -124,21 +138,49 @@ class Audit:
         """
         inputs_by_target = defaultdict(list)
         for flat_input, item in self._flat_inputs:
-            inputs_by_target[_flat(item.target)].append((flat_input, item))
+            for flat_target in _flat_parts_of_target(item):
+                inputs_by_target[flat_target].append((flat_input, item))
 
         by_long_key = set()
         by_short_key = set()
         for key, value in {(_flat(key), _flat(value)) for key, value in _paired_constants(tree)}:
             key_start = key.rstrip()  # A key may end in the middle of a word.
             matches = [(text, item) for text, item in inputs_by_target.get(value, ()) if key_start in text]
-            if not key_start or key == value or len(matches) != 1 or key_start in self._allowed_text:
+            if (
+                not key_start
+                or key == value
+                or len({item for _, item in matches}) != 1
+                or key_start in self._allowed_text
+            ):
                 continue
-            flat_input, item = matches[0]
-            if key == flat_input or _word_count(key) >= _LONG_KEY_WORDS:
+            _, item = matches[0]
+            if any(key == text for text, _ in matches) or _word_count(key) >= _LONG_KEY_WORDS:
                 by_long_key.add(item)
             else:
                 by_short_key.add(item)
         return by_long_key, by_short_key
+
+
+def _fields_of(item: Item) -> list[str]:
+    return [as_json_text(leaf) for leaf in leaves_of(item.input_value)]
+
+
+def _input_text(item: Item) -> str:
+    return "\n".join(_fields_of(item))
+
+
+def _ways_to_hold(item: Item, field_counts: Counter[str]) -> list[str]:
+    """Code can hold a structured input whole, or only a field of it that no other example has."""
+    own_fields = [text for text in _fields_of(item) if field_counts[text] == 1]
+    return list(dict.fromkeys([_input_text(item), *own_fields]))
+
+
+def _flat_parts_of_target(item: Item) -> set[str]:
+    return {_flat(as_json_text(leaf)) for leaf in leaves_of(item.target_value)}
+
+
+def _holds_target(flat_text: str, item: Item) -> bool:
+    return item.target_value is not None and all(part in flat_text for part in _flat_parts_of_target(item))
 
 
 def _flat(text: str) -> str:

@@ -5,6 +5,7 @@ from functools import partial
 from metaharness.concurrency import run_concurrently
 from metaharness.errors import Outage
 from metaharness.evaluation.evaluator import Evaluator
+from metaharness.evaluation.must_pass import with_must_pass
 from metaharness.evaluation.scoring import OnProgress, open_evaluation
 from metaharness.runs import events
 from metaharness.runs.records import Candidate, Outcome, frontier
@@ -17,7 +18,7 @@ async def evaluate_unfinished(run: Run, evaluator: Evaluator, progress: SearchPr
     """Evaluate and record the candidates that are waiting. They run concurrently, to keep the model server busy."""
     candidates = run.unfinished
     races = {}
-    if racing:
+    if racing and evaluator.metric is None:  # Racing predicts a mean.
         iterations = {candidate.iteration for candidate in candidates if not candidate.is_seed}
         races = {iteration: _race_for(iteration, run, evaluator) for iteration in iterations}
 
@@ -38,7 +39,7 @@ async def evaluate_unfinished(run: Run, evaluator: Evaluator, progress: SearchPr
 
 
 def _race_for(iteration: int, run: Run, evaluator: Evaluator) -> Race | None:
-    """Return the race that an iteration's candidates run, or None if there is no frontier to race against.
+    """Return the race that an iteration's candidates run, or None if there is none that may win to race against.
 
     It depends only on the candidates from before that iteration, so neither timing nor a crash can change it.
     """
@@ -48,10 +49,12 @@ def _race_for(iteration: int, run: Run, evaluator: Evaluator) -> Race | None:
         for candidate in run.candidates.values()
         if candidate.id < first_id and (candidate.can_win or candidate.status == "partial")
     ]
+    axis = evaluator.objective.cost
     scores = {
-        candidate.id: ExampleScores.of(candidate.label, run.experience.outcomes(candidate)) for candidate in earlier
+        candidate.id: ExampleScores.of(candidate.label, run.experience.outcomes(candidate), axis)
+        for candidate in earlier
     }
-    frontier_scores = [scores[candidate.id] for candidate in frontier(earlier)]
+    frontier_scores = [scores[candidate.id] for candidate in frontier(earlier) if not candidate.barred]
     has_lost_scores = any(len(member.scores) < len(evaluator.examples("search")) for member in frontier_scores)
     if not frontier_scores or has_lost_scores:
         return None
@@ -72,16 +75,17 @@ async def _evaluate(
             outcomes += await evaluation.score(batch)
             # A harness that calls no model costs nothing to finish, and its whole score is wanted as a control.
             if race and any(outcome.calls for outcome in outcomes):
-                beaten_by = race.beaten_by(ExampleScores.of(candidate.label, outcomes))
+                beaten_by = race.beaten_by(ExampleScores.of(candidate.label, outcomes, evaluator.objective.cost))
                 if beaten_by:
                     break
         result = evaluation.finish(outcomes)
 
-    usd_so_far = evaluator.gateway.meter.spent.usd
+    meter = evaluator.gateway.meter
     if beaten_by is None:
-        run.record(events.Evaluated(candidate.id, result, usd_so_far))
+        result = await with_must_pass(result, evaluator, run.files[candidate.id], folder)
+        run.record(events.Evaluated(candidate.id, result, meter.spent.usd))
         return
     lead = ExampleScores.of(candidate.label, outcomes).lead_over(beaten_by)
     standing = f"{-lead:.3g} behind" if lead < 0 else f"only {lead:.3g} ahead of"
     reason = f"racing stopped it after {result.examples} of {len(examples)} examples, {standing} {beaten_by.name}"
-    run.record(events.RacedOut(candidate.id, reason, usd_so_far))
+    run.record(events.RacedOut(candidate.id, reason, meter.spent.usd))

@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from metaharness.runs.records import ExampleKey, Outcome
+from metaharness.runs.records import CostAxis, ExampleKey, Outcome
 from metaharness.storage import digest
 
 Array = NDArray[np.float64]
@@ -36,20 +36,20 @@ _SHARED_LUCK_SD = 0.4
 
 @dataclass(frozen=True)
 class ExampleScores:
-    """A candidate's score and context tokens on each example that it has met, as means over the trials."""
+    """A candidate's score and cost on each example that it has met, as means over the trials."""
 
     name: str
     scores: Mapping[ExampleKey, float]
-    context_tokens: Mapping[ExampleKey, float]
+    costs: Mapping[ExampleKey, float]
 
     @classmethod
-    def of(cls, name: str, outcomes: Iterable[Outcome]) -> Self:
+    def of(cls, name: str, outcomes: Iterable[Outcome], axis: CostAxis = "context_tokens") -> Self:
         by_example: dict[ExampleKey, list[Outcome]] = defaultdict(list)
         for outcome in outcomes:
             by_example[outcome.key].append(outcome)
         scores = {key: fmean(trial.score for trial in trials) for key, trials in by_example.items()}
-        context_tokens = {key: fmean(trial.context_tokens for trial in trials) for key, trials in by_example.items()}
-        return cls(name, scores, context_tokens)
+        costs = {key: fmean(trial.cost(axis) for trial in trials) for key, trials in by_example.items()}
+        return cls(name, scores, costs)
 
     def lead_over(self, other: "ExampleScores") -> float:
         """Return how many more examples this candidate got right than the other, among those that it has met."""
@@ -101,7 +101,7 @@ class Race:
         return [order[start : start + size] for start in range(0, len(order), size)]
 
     def beaten_by(self, candidate: ExampleScores) -> ExampleScores | None:
-        """Return the best member of the frontier with no more context, if the candidate is unlikely to match it."""
+        """Return the best member of the frontier that costs no more, if the candidate is unlikely to match it."""
         is_scored = ~np.isnan(self._as_array(candidate.scores))
         scored_by_dataset = self._in_dataset[is_scored].sum(axis=0)
         needed_by_dataset = np.minimum(2, self._in_dataset.sum(axis=0))  # A variance needs two examples.
@@ -113,12 +113,12 @@ class Race:
         return None
 
     def _surely_costs_no_more(self, member: ExampleScores, candidate: ExampleScores) -> bool:
-        """Return whether the candidate's extra context tokens, over all examples, are two standard errors above 0."""
-        extra_tokens = self._as_array(candidate.context_tokens) - self._as_array(member.context_tokens)
+        """Return whether the candidate's extra cost, over all examples, is two standard errors above 0."""
+        extra_costs = self._as_array(candidate.costs) - self._as_array(member.costs)
         total = 0.0
         variance = 0.0
         for in_this_dataset in self._in_dataset.T:
-            known = extra_tokens[in_this_dataset & ~np.isnan(extra_tokens)]
+            known = extra_costs[in_this_dataset & ~np.isnan(extra_costs)]
             size = in_this_dataset.sum()
             total += size * known.mean()
             variance += size**2 * known.var() / len(known)

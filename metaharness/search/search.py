@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+
+from rapidfuzz import fuzz
 
 from metaharness.errors import BudgetSpent
 from metaharness.evaluation import verifiers
@@ -103,7 +105,8 @@ class Search:
         turn = self._describe_turn(iteration, problem, parent)
         outbox.keep_notes(self.run, workspace)
         iteration.close()
-        self.run.add_candidates(workspace.iteration, list(proposals.values()), turn)
+        recorded = [replace(proposal, parents=self._parents_of(proposal, parent)) for proposal in proposals.values()]
+        self.run.add_candidates(workspace.iteration, recorded, turn)
         outbox.discard_saved(self.run, workspace.iteration)
 
         candidate_ids = self.run.iterations[workspace.iteration].candidate_ids
@@ -137,6 +140,18 @@ class Search:
         while self._open_iterations:
             _, iteration = self._open_iterations.popitem()
             iteration.close()
+
+    def _parents_of(self, proposal: Proposal, declared: int | None) -> list[int]:
+        """Return the declared parent, or else the earlier candidate whose code is most alike."""
+        if declared is not None:
+            return [declared]
+        lines = proposal.files.source.splitlines()
+
+        def likeness(candidate_id: int) -> float:
+            return fuzz.ratio(lines, self.run.files[candidate_id].source.splitlines())
+
+        earlier = [candidate.id for candidate in self.run.candidates.values() if candidate.accepted]
+        return [max(earlier, key=likeness)] if earlier else []
 
     def _describe_turn(self, iteration: OpenIteration, problem: str, parent: int | None) -> events.ProposerTurn:
         if self.plan.rival:  # A rival runs no program here, and its calls do not belong to one iteration.

@@ -7,7 +7,10 @@ from string import Template
 
 from metaharness.data.dataset import Dataset
 from metaharness.evaluation.evaluator import Evaluator
+from metaharness.harness import is_conversation
+from metaharness.search.objectives import describe_score_and_cost, describe_user_s_wishes
 from metaharness.search.settings import SearchPlan
+from metaharness.tasks.base import Task
 
 _PROTOCOLS = {
     "offline": "For each data set, `learn` is called once, with all the training examples.",
@@ -50,6 +53,7 @@ def render_skill(evaluator: Evaluator, plan: SearchPlan, iteration: int, *, in_s
         "iteration": iteration,
         "candidates": plan.candidates,
         "size": len(evaluator.examples("search")),
+        "objectives": describe_score_and_cost(evaluator),
         "view": _VIEWS[plan.view],
         "shell": _SHELL_IN_SANDBOX if in_sandbox else _SHELL_OUTSIDE_SANDBOX,
         "contract": render_contract(evaluator).strip(),
@@ -73,7 +77,7 @@ def render_contract(evaluator: Evaluator) -> str:
         embed = (
             f"a unit vector for each text, as a list, from `{evaluator.embeddings.name}`. It adds no `context_tokens`"
         )
-    dataset_lines = [_describe(dataset) for dataset in evaluator.datasets]
+    dataset_lines = [_describe(dataset, evaluator.task) for dataset in evaluator.datasets]
     values = {
         **{name: f"{limit:g}" for name, limit in asdict(evaluator.limits).items()},
         "model": model.name,
@@ -83,18 +87,31 @@ def render_contract(evaluator: Evaluator) -> str:
         "embed": embed,
         "protocol": _PROTOCOLS[evaluator.protocol],
         "task": evaluator.task.skill,
+        "wishes": describe_user_s_wishes(evaluator),
         "datasets": "\n".join(["The data sets of this run:\n", *dataset_lines]),
     }
     return _fill_template("contract.md", values)
 
 
-def _describe(dataset: Dataset) -> str:
+def _describe(dataset: Dataset, task: Task) -> str:
     sizes = f"{len(dataset.items('train'))} training and {len(dataset.items('search'))} search examples"
     labels = list(dataset.labels) if dataset.labels else "not published"
     line = f"- `{dataset.name}`: {sizes}. Instruction: {dataset.instruction!r}. Labels: {labels}."
     if dataset.grader:
         line += f" Grader: {dataset.grader}."
+    if dataset.has_json_inputs:
+        line += f" Its inputs are JSON values, such as {_shape_of(dataset.items('search')[0].input_value)}."
+    if dataset.has_json_targets:
+        line += f" Its targets are JSON values, such as {_shape_of(dataset.items('search')[0].target_value)}."
+    if task.takes_json_answers(dataset):
+        line += " `solve` may return any JSON value."
     return line
+
+
+def _shape_of(value: object) -> str:
+    if isinstance(value, dict):
+        return f"a dict with the keys {list(value)}"
+    return "a list of chat messages" if is_conversation(value) else f"a `{type(value).__name__}`"
 
 
 def _fill_template(file_name: str, values: Mapping[str, object]) -> str:

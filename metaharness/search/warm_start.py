@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from metaharness.data.dataset import Dataset
+from metaharness.data.dataset import MUST_PASS, Dataset, Item
 from metaharness.data.splits import normalise
 from metaharness.errors import UserError
 from metaharness.runs import folder
@@ -41,14 +41,21 @@ def check(settings: WarmStartSettings, datasets: Sequence[Dataset]) -> None:
 
 def record_shown_inputs(run: History, datasets: Sequence[Dataset]) -> None:
     """Store hashes of what this run's proposers may see, for the `check` of a later run that starts from this one."""
-    write_atomically(run.path / _SHOWN_FILE, json_line(sorted(_input_hashes(datasets, "train", "search"))))
+    write_atomically(run.path / _SHOWN_FILE, json_line(sorted(_input_hashes(datasets, "train", "search", MUST_PASS))))
 
 
 def add_training_examples(run: History, datasets: Sequence[Dataset]) -> None:
     for dataset in datasets:
-        lines = [json_line({"input": item.input, "target": item.target}) for item in dataset.items("train")]
+        cases = [json_line({"id": case.id, **_as_shown(case)}) for case in dataset.items(MUST_PASS)]
+        if cases:
+            write_atomically(run.experience.path / f"{MUST_PASS}.jsonl", b"".join(cases))
+        lines = [json_line(_as_shown(item)) for item in dataset.items("train")]
         if lines:
             write_atomically(run.experience.path / "train" / f"{dataset.name}.jsonl", b"".join(lines))
+
+
+def _as_shown(item: Item) -> dict[str, object]:
+    return {"input": item.input_value, "target": item.target_value}
 
 
 def add_earlier_runs(run: History, names: Sequence[str]) -> None:
@@ -85,7 +92,7 @@ def _retrieved_hashes(run_path: Path) -> Iterator[str]:
 
 
 def _input_hashes(datasets: Sequence[Dataset], *splits: str) -> set[str]:
-    return {_hash_of(item.input) for dataset in datasets for split in splits for item in dataset.items(split)}
+    return {_hash_of(item.whole_input) for dataset in datasets for split in splits for item in dataset.items(split)}
 
 
 def _hash_of(text: str) -> str:

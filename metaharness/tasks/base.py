@@ -12,6 +12,9 @@ from metaharness.data.splits import comparable
 from metaharness.errors import UserError
 from metaharness.faults import retry_grader
 from metaharness.grading.grade import Grade
+from metaharness.grading.metrics import Metric
+from metaharness.grading.rules import is_same_value
+from metaharness.harness.values import as_json_text
 from metaharness.models.base import Model, Usage
 from metaharness.models.embeddings import Embeddings
 from metaharness.models.gateway import Gateway
@@ -39,6 +42,20 @@ class ModelUse:
     truncated: int = 0  # Replies that `max_tokens` cut off.
 
 
+@dataclass
+class TrialCost:
+    """The seconds and dollars of one trial, as they would be with no cache and no queue."""
+
+    seconds: float = 0
+    usd: float = 0
+    entries: int = 0
+
+    def add(self, seconds: float, usd: float = 0) -> None:
+        self.seconds += seconds
+        self.usd += usd
+        self.entries += 1
+
+
 class EpisodeEnded(Exception):
     """A service raises this when the episode's time is over. The harness is stopped, and the episode is graded."""
 
@@ -47,7 +64,7 @@ class EpisodeEnded(Exception):
 class Episode:
     """The surroundings of one attempt at one example: its grader, and services such as a container's shell."""
 
-    grade: Callable[[str], Awaitable[Grade]]
+    grade: Callable[[Any], Awaitable[Grade]]
     services: Mapping[str, Service] = field(default_factory=dict)
     agent: Callable[[], Awaitable[ModelUse]] | None = None  # Runs one of Harbor's agents in place of the harness.
 
@@ -73,6 +90,8 @@ class Attempt:
     wait: bool = True  # Whether a service may take minutes to get ready. If not, it raises `NotReady`.
     source: str = ""  # The harness's code.
     max_calls: int | None = None  # The episode ends after this many model calls, and is graded as it stands.
+    item: Item | None = None  # The example. It is None while a harness learns.
+    cost: TrialCost = field(default_factory=TrialCost)  # A service that adds nothing to it is timed as a whole.
 
 
 @dataclass(frozen=True)
@@ -120,6 +139,24 @@ class Task(Protocol):
         """The task's own models, such as a judge, by the name of their setting. The host opens them."""
         return {}
 
+    @property
+    def metric(self) -> Metric | None:
+        """The task's own score of a split, if it is not the mean. The setting `task.metric` wins over it."""
+        return None
+
+    @property
+    def code(self) -> Mapping[str, str]:
+        """The source of each part of the user's that can change a score. A run warns if one has changed."""
+        return {}
+
+    def needs_targets(self, grader: str) -> bool:
+        """Return whether a file must have a column of targets, given its `data.grader`."""
+        return True
+
+    def takes_json_answers(self, dataset: Dataset) -> bool:
+        """Return whether `solve` may answer with any JSON value, and not only with a string."""
+        return dataset.has_json_inputs or dataset.has_json_targets
+
     def dataset(self, seed: int) -> Dataset:
         """Return the task's own examples. They are used when the settings name no data."""
         raise UserError("This task has no examples of its own: add data=file data.path=FILE.")
@@ -134,7 +171,11 @@ class Task(Protocol):
 
     async def grade(self, answer: str, item: Item) -> Grade:
         """Grade one answer. By default it must equal the target, but for case, spacing and a final full stop."""
-        return Grade(float(any(comparable(answer) == comparable(target) for target in item.accepted_answers)))
+        if item.target_is_json:
+            return Grade(float(is_same_value(answer, item.target_value)))
+        return Grade(
+            float(any(comparable(as_json_text(answer)) == comparable(target) for target in item.accepted_answers))
+        )
 
     async def regrade(self, dataset: Dataset, item: Item, answer: str) -> Grade | None:
         """Grade a recorded answer again after a release has mended a shipped grader. None leaves its score as it is."""

@@ -138,7 +138,7 @@ def test_a_file_over_a_limit_gets_a_message_that_names_the_limit(monkeypatch):
     with pytest.raises(UserError, match="over the limit of 500 MB"):
         load_datasets("data=file", "data.path=data.csv")
 
-    monkeypatch.setattr(sources, "MAX_ROWS", 29)
+    monkeypatch.setattr("metaharness.data.rows.MAX_ROWS", 29)
     with pytest.raises(UserError, match="over the limit of 29 rows"):
         read_splits(CLEAN_CSV)
 

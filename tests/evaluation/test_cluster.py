@@ -5,7 +5,7 @@ import socket
 from pathlib import Path
 
 from cluster import two_nodes
-from support import harness, tickets, wait_until
+from support import harness, tickets, wait_until, without_times
 
 NOSY = """
     try:
@@ -17,7 +17,10 @@ NOSY = """
 
 def scores(run):
     """Return the text of each candidate's `scores.jsonl`, by the name of its folder."""
-    return {path.parent.name: path.read_text() for path in Path(run).glob("experience/candidates/*/scores.jsonl")}
+    return {
+        path.parent.name: without_times(path.read_text())
+        for path in Path(run).glob("experience/candidates/*/scores.jsonl")
+    }
 
 
 def test_a_node_killed_in_mid_evaluation_loses_nothing_and_counts_nothing_twice(user, monkeypatch):

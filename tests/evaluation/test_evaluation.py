@@ -5,6 +5,7 @@ import json
 import math
 from contextlib import asynccontextmanager
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 from scripted import COLOURS, Http, text_of
@@ -29,7 +30,7 @@ def test_eval_scores_every_search_example_with_one_call_each(user):
     assert result["calls"] == 6
     assert len(user.server.requests) == 6
     assert result["score"] == pytest.approx(1 / 3)
-    assert trace(result)[-1] == {"event": "result", "answer": "red", "target": "red", "score": 1.0}
+    assert trace(result)[-1] == {"event": "result", "answer": "red", "target": "red", "score": 1.0, "seconds": ANY}
 
 
 def test_two_calls_are_both_traced_and_both_count_as_context(user):

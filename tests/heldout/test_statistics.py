@@ -4,7 +4,7 @@ import math
 import random
 
 import pytest
-from bench_verdict import DESIGNS, Design, gain_rate
+from bench_verdict import DESIGNS, Design, gain_rate, gain_rate_in_macro_f1
 
 from metaharness.data.dataset import Dataset, Item
 from metaharness.heldout.statistics import Gain, gain_between, smallest_detectable_gain
@@ -109,6 +109,11 @@ def test_with_no_true_gain_the_verdict_is_seldom_gain(design):
     repeats = 1000
     simulation_error = math.sqrt(0.025 * 0.975 / repeats)
     assert gain_rate(design, true_gain=0, repeats=repeats) <= 0.025 + 3 * simulation_error
+
+
+def test_a_gain_in_macro_f1_is_seldom_false_and_a_large_one_is_found():
+    assert gain_rate_in_macro_f1(examples=100, labels=10, true_gain=0, repeats=300) <= 0.05
+    assert gain_rate_in_macro_f1(examples=100, labels=10, true_gain=0.25, repeats=50) > 0.8
 
 
 def test_a_large_true_gain_is_found():

@@ -1,6 +1,7 @@
 """Tests of the local model and the local embedder, with real weights."""
 
 import asyncio
+import json
 import os
 import subprocess
 import sys
@@ -88,6 +89,20 @@ def test_each_engine_keeps_to_choices_stops_limits_and_seeds(precision):
     poem, with_the_same_seed, with_another_seed = poems
     assert with_the_same_seed.text == poem.text
     assert with_another_seed.text != poem.text
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_each_engine_follows_a_schema_and_gives_logprobs(precision):
+    properties = {"city": {"enum": ["Lyon", "Paris"]}, "large": {"type": "boolean"}}
+    schema = {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+    question = "What is the capital of France?"
+    requests = [request_for(question, response_format=schema, max_tokens=60), request_for(question, logprobs=2)]
+    structured, plain = replies(requests, precision=precision)
+    assert json.loads(structured.text).keys() == {"city", "large"}
+    assert "".join(entry["token"] for entry in plain.logprobs) == plain.text
+    assert all(-3 < entry["logprob"] <= 0 for entry in plain.logprobs)  # Each is the likeliest token.
+    first = plain.logprobs[0]
+    assert len(first["top_logprobs"]) == (2 if precision == "fp32" else 0)
 
 
 def test_a_corpus_in_8_bits_gets_nearly_the_same_vectors_in_the_same_order():

@@ -23,11 +23,16 @@ RESULT = Result.of([Outcome("set", "0001", 1, 1.0, False, 1, 10, 2, 0)])
 TURN = events.ProposerTurn(proposer="agent", confined=True, cost={"calls": 1}, files_read=["SKILL.md"])
 EVENTS = [
     events.Started(["seed=1"], "landlock", False, {"python": "3.11"}),
-    events.Proposed(0, {1: Proposal("seed", ONE_FILE, "file", flags=[])}),
+    events.Proposed(0, {1: Proposal("seed", ONE_FILE, "file", flags=[], parents=[])}),
     events.Evaluated(1, RESULT, 0.5),
     events.Asked(1, "/turn"),
     events.Proposed(
-        1, {2: Proposal("a", THREE_FILES, "ask", flags=[]), 3: Proposal("b", ONE_FILE, "ask", flags=[])}, TURN
+        1,
+        {
+            2: Proposal("a", THREE_FILES, "ask", flags=[], parents=[]),
+            3: Proposal("b", ONE_FILE, "ask", flags=[], parents=[]),
+        },
+        TURN,
     ),
     events.RacedOut(2, "behind", 0.7),
     events.Stopped([3], "the cap"),

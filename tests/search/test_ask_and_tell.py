@@ -1,6 +1,7 @@
 """`Search` and the loop, with a model and workers that live in memory."""
 
 import asyncio
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from metaharness.heldout.settings import WinnerSettings
 from metaharness.heldout.testing import HeldOutPlan, HeldOutTest
 from metaharness.reporter import SilentReporter
 from metaharness.runs.history import History
+from metaharness.runs.objective import Objective
 from metaharness.search.loop import optimise
 
 pytestmark = pytest.mark.fast
@@ -132,8 +134,9 @@ def test_racing_stops_a_hopeless_candidate_and_spares_a_cheap_one():
 def test_the_winner_is_chosen_within_its_limits_and_then_tested(max_context, winner, verdict):
     async def search_and_test(search):
         await optimise(search, [ScriptedProposer({"best": BEST, "cheap": CHEAP})])
-        settings = WinnerSettings(finalists=3, max_context=max_context, max_usd=None, margin=None)
-        chosen = await selection.select(search.run, search.evaluator, settings, SilentReporter())
+        settings = WinnerSettings(finalists=3, max_context=max_context, max_usd=None, max_seconds=None, margin=None)
+        evaluator = replace(search.evaluator, objective=Objective(max_context=max_context))
+        chosen = await selection.select(search.run, evaluator, settings, SilentReporter())
         return await HeldOutTest(search.run, search.evaluator, HeldOutPlan(), SilentReporter()).carry_out(chosen)
 
     with open_search() as search:

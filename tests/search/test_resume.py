@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from scripted import Http, Server
-from support import harness, tickets, wait_until, write_lines
+from support import harness, tickets, wait_until, without_times, write_lines
 
 CONCURRENCY = 3
 SETTINGS = ["budget.iterations=2", f"model.concurrency={CONCURRENCY}"]
@@ -23,7 +23,7 @@ _uninterrupted = {}
 def experience(run):
     """Return the content of each file in a run's experience, by its path."""
     files = [path for path in Path(run, "experience").rglob("*") if path.is_file()]
-    return {str(file.relative_to(run)): file.read_bytes() for file in files}
+    return {str(file.relative_to(run)): without_times(file.read_text()) for file in files}
 
 
 def count_stored_replies():
@@ -64,7 +64,8 @@ def test_killed_at_a_random_point_it_resumes_to_the_same_result(user, uninterrup
     assert sent - stored <= CONCURRENCY
 
     user.server.delay = 0
-    assert user.search(*SETTINGS).json == uninterrupted["result"] | {"run": "run"}
+    resumed = json.dumps(user.search(*SETTINGS).json)
+    assert without_times(resumed) == without_times(json.dumps(uninterrupted["result"] | {"run": "run"}))
     assert experience("run") == uninterrupted["experience"]
     assert len(user.server.requests) - sent == total_calls - stored
 

@@ -1,7 +1,7 @@
 """The `Engine` protocol, and what passes between the local provider and an engine."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 GREEDY_BELOW = 1e-4  # A lower temperature counts as 0.
 # On processors with bf16, OpenVINO would otherwise compute in that, and a model would answer differently there.
@@ -19,6 +19,8 @@ class Prompt:
     stop: list[str]
     choices: list[str]
     end_tokens: list[int]  # The tokens with which the model ends a reply.
+    schema: dict[str, Any] | None = None  # That the reply must follow.
+    logprobs: int | None = None  # If set, with this many alternatives to each token.
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Output:
     text: str
     token_count: int
     finish_reason: str
+    logprobs: list[dict[str, Any]] = field(default_factory=list)  # As in a `Reply`.
 
 
 class Engine(Protocol):

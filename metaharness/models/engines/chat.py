@@ -53,6 +53,8 @@ class ChatFormat:
             stop=request.stop,
             choices=request.choices,
             end_tokens=self._end_tokens,
+            schema=request.response_format,
+            logprobs=request.logprobs,
         )
 
 

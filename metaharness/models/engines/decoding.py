@@ -9,6 +9,7 @@ import torch
 from transformers import DynamicCache, DynamicLayer
 
 from metaharness.models.engines.base import GREEDY_BELOW, Output, Prompt, before_stop
+from metaharness.models.engines.schemas import barring_other_tokens
 
 # These bound the memory that a batch takes for keys and values.
 _MAX_CPU_BATCH_TOKENS = 12_000
@@ -20,11 +21,13 @@ _MAX_FORWARD_TOKENS = 1024  # Longer prompts are read in several forward passes.
 class Generation:
     """One row of a batch: a prompt, and the reply that has been generated for it so far."""
 
-    def __init__(self, prompt: Prompt, tokenizer: Any) -> None:
+    def __init__(self, prompt: Prompt, tokenizer: Any, schema_matcher: Any = None) -> None:
         self.prompt = prompt
         self.tokens: list[int] = []
         self.text = ""
         self.finish_reason: str | None = None  # None until the reply is complete.
+        self._logprobs: list[dict[str, Any]] = []
+        self._schema_matcher = schema_matcher
         self._tokenizer = tokenizer
         self._random = torch.Generator().manual_seed(prompt.seed)
         # The choices that the reply can still become, each with its tokens and an end token.
@@ -41,12 +44,16 @@ class Generation:
             self._advance_freely(logits)
 
     def output(self) -> Output:
-        return Output(self.text, len(self.tokens), str(self.finish_reason))
+        return Output(self.text, len(self.tokens), str(self.finish_reason), self._logprobs)
 
     def _advance_within_choices(self, logits: Any) -> None:
         position = len(self.tokens)
         allowed = sorted({tokens[position] for tokens in self._possible_choices.values()})
         token = allowed[self._pick(logits[allowed])]
+        if self.prompt.logprobs is not None:
+            among_allowed = torch.full_like(logits, -torch.inf)
+            among_allowed[allowed] = logits[allowed]
+            self._note_logprobs(token, among_allowed)
         self.tokens.append(token)
         self._possible_choices = {
             choice: tokens for choice, tokens in self._possible_choices.items() if tokens[position] == token
@@ -56,7 +63,13 @@ class Generation:
             self.finish_reason = "stop"
 
     def _advance_freely(self, logits: Any) -> None:
+        if self._schema_matcher:
+            logits = barring_other_tokens(logits, self._schema_matcher)
         token = self._pick(logits)
+        if self._schema_matcher:
+            self._schema_matcher.consume_token(token)
+        if self.prompt.logprobs is not None:
+            self._note_logprobs(token, logits)
         self.tokens.append(token)
         self.text = self._tokenizer.decode(self.tokens, skip_special_tokens=True)
         text_before_stop = before_stop(self.text, self.prompt.stop)
@@ -67,6 +80,18 @@ class Generation:
             self.finish_reason = "stop"
         elif len(self.tokens) >= self.prompt.max_tokens:
             self.finish_reason = "length"
+
+    def _note_logprobs(self, token: int, logits: Any) -> None:
+        if token in self.prompt.end_tokens:
+            return
+        logprobs = logits.log_softmax(-1)
+
+        def entry(token: int) -> dict[str, Any]:
+            return {"token": self._tokenizer.decode([token]), "logprob": float(logprobs[token])}
+
+        likeliest = logprobs.topk(self.prompt.logprobs).indices.tolist()
+        alternatives = [entry(other) for other in likeliest if logprobs[other].isfinite()]
+        self._logprobs.append(entry(token) | {"top_logprobs": alternatives})
 
     def _pick(self, logits: Any) -> int:
         """Return the index of the highest logit, or one that is sampled at the prompt's temperature."""

@@ -39,6 +39,7 @@ class Generation:
     prefixes: list[int]  # A hash of the prompt up to the end of each whole block.
     handle: Any = None  # OpenVINO's handle on the request, once it has started.
     tokens: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)  # Of each of those tokens.
 
 
 class Batcher:
@@ -71,6 +72,7 @@ class Batcher:
             while generation.handle.can_read():
                 for part in generation.handle.read().values():
                     generation.tokens += part.generated_ids
+                    generation.logprobs += part.generated_log_probs
             if was_in_prefill and generation.tokens:
                 self._cached_prefixes.update(generation.prefixes)
             output = self._finished_output(generation)
@@ -123,11 +125,21 @@ class Batcher:
         else:
             final_text = before_stop(text, prompt.stop)
         if final_text is not None:
-            return Output(final_text, len(tokens), "stop")
+            return Output(final_text, len(tokens), "stop", self._logprobs_of(generation))
         if not ended:
             return None
         finish_reason = "stop" if tokens[-1] in prompt.end_tokens else "length"
-        return Output(text, len(tokens), finish_reason)
+        return Output(text, len(tokens), finish_reason, self._logprobs_of(generation))
+
+    def _logprobs_of(self, generation: Generation) -> list[dict[str, Any]]:
+        """OpenVINO gives those of the chosen tokens, and of no alternatives."""
+        if generation.prompt.logprobs is None:
+            return []
+        return [
+            {"token": self._tokenizer.decode([token]), "logprob": logprob, "top_logprobs": []}
+            for token, logprob in zip(generation.tokens, generation.logprobs, strict=True)
+            if token not in generation.prompt.end_tokens
+        ]
 
 
 def _prefix_hashes(tokens: list[int]) -> list[int]:
@@ -149,6 +161,10 @@ def _generation_config(prompt: Prompt) -> Any:
         settings.do_sample = True
         settings.temperature = prompt.temperature
         settings.rng_seed = prompt.seed
+    if prompt.logprobs is not None:
+        settings.logprobs = 1
+    if prompt.schema:
+        settings.structured_output_config = genai.StructuredOutputConfig(json_schema=json.dumps(prompt.schema))
     if any("\0" in choice for choice in prompt.choices):
         raise ValueError("a choice cannot hold a NUL character")  # A grammar's text would end there.
     if prompt.choices:

@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM
 from metaharness.errors import Outage
 from metaharness.models.engines.base import Output, Prompt
 from metaharness.models.engines.decoding import Decoder, Generation
+from metaharness.models.engines.schemas import SchemaMatchers
 
 _QUIET_SECONDS = 0.03  # A batch starts once no call has arrived for this long.
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -24,13 +25,17 @@ class TransformersEngine:
         self._closing = threading.Event()
         self._decoder = Decoder(model, self._closing)
         self._tokenizer = tokenizer
+        self._schema_matchers = SchemaMatchers(
+            tokenizer, max(len(tokenizer), model.config.get_text_config().vocab_size)
+        )
         self._waiting: dict[Generation, asyncio.Future[Output]] = {}
         self._batcher: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1)
 
     async def generate(self, prompt: Prompt) -> Output:
         result: asyncio.Future[Output] = asyncio.Future()
-        self._waiting[Generation(prompt, self._tokenizer)] = result
+        matcher = self._schema_matchers.start(prompt.schema, prompt.end_tokens) if prompt.schema else None
+        self._waiting[Generation(prompt, self._tokenizer, matcher)] = result
         if self._batcher is None or self._batcher.done():
             self._batcher = asyncio.create_task(self._run_batches())
         return await result

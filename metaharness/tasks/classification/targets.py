@@ -12,6 +12,28 @@ from metaharness.errors import UserError
 from metaharness.grading.rules import label_set
 
 _MAX_LISTED_LABELS = 300
+_MAX_LISTED_KEYS = 30
+
+
+def keys_of_targets(dataset: Dataset) -> list[str]:
+    """Return the keys of the targets that are JSON objects, outside the held-out splits."""
+    items = [*dataset.items("train"), *dataset.items("search")]
+    objects = [item.target_value for item in items if isinstance(item.target_value, dict)]
+    return list(dict.fromkeys(key for target in objects for key in target))[:_MAX_LISTED_KEYS]
+
+
+def check_shapes(dataset: Dataset, grader: str) -> None:
+    """Raise `UserError` if structured targets are not of the shape that the grader compares."""
+    if not dataset.has_json_targets or grader == "judge":
+        return
+    for items in dataset.splits.values():
+        for item in items:
+            if isinstance(item.target_value, dict) != (grader == "json"):
+                problem = "is no JSON object" if grader == "json" else "is a JSON object"
+                raise UserError(
+                    f"The target {item.target[:60]!r} {problem}, so data.grader={grader} cannot compare it: "
+                    "correct it, or choose another grader."
+                )
 
 
 def with_labels(dataset: Dataset) -> Dataset:

@@ -15,6 +15,7 @@ from metaharness.grading.grade import Grade
 from metaharness.grading.judge import Judge
 from metaharness.grading.math_grader import MathGrader, can_compare
 from metaharness.grading.rules import GRADERS, fields, is_one_number
+from metaharness.harness.values import as_json_text, as_text, is_conversation
 from metaharness.models.base import Model, Provider
 from metaharness.tasks.base import Attempt, Episode, Resources, Task
 from metaharness.tasks.classification import targets
@@ -31,14 +32,20 @@ _INSTRUCTIONS = {
     "judge": "Answer as well as you can.",
 }
 _RUBRIC = "You grade a response. It is correct if it says the same as the reference answer, in whatever words."
+_PARTIAL_RUBRIC = "You grade a response, by how much of the reference answer it says, in whatever words."
+_CONVERSATION_INSTRUCTION = "Write the assistant's next turn, and nothing else."
 
 
 class Classification(Task):
     """Grades each answer with its data set's grader: a rule, the math grader or a judge."""
 
-    def __init__(self, judge: Provider | None = None, rubric: str | None = None) -> None:
+    def __init__(self, judge: Provider | None = None, rubric: str | None = None, partial_credit: bool = False) -> None:
+        if partial_credit and judge is None:
+            raise UserError("task.partial_credit needs a model: add task.judge=anthropic, or another, and task.rubric.")
         self._judge_model = judge
-        self._rubric = rubric or _RUBRIC
+        self._has_own_rubric = bool(rubric)
+        self._rubric = rubric or (_PARTIAL_RUBRIC if partial_credit else _RUBRIC)
+        self._partial_credit = partial_credit
 
     @property
     def skill(self) -> str:
@@ -48,22 +55,34 @@ class Classification(Task):
     def identity(self) -> dict[str, Any]:
         if self._judge_model is None:
             return {"judge": None}
-        return {"judge": [self._judge_model.identity, self._rubric]}
+        identity: dict[str, Any] = {"judge": [self._judge_model.identity, self._rubric]}
+        if self._partial_credit:
+            identity["partial_credit"] = True
+        return identity
 
     @property
     def models(self) -> Mapping[str, Model]:
         return {"task.judge": self._judge_model} if self._judge_model else {}
 
+    def needs_targets(self, grader: str) -> bool:
+        is_judged = grader == "judge" or (not grader and self._judge_model is not None)
+        return not (is_judged and self._has_own_rubric)
+
+    def takes_json_answers(self, dataset: Dataset) -> bool:
+        return dataset.grader == "json" or super().takes_json_answers(dataset)
+
     def prepare(self, dataset: Dataset) -> Dataset:
-        default_grader = "judge" if self._judge_model else "label"
-        grader = dataset.grader or default_grader
+        grader = dataset.grader or self._default_grader(dataset)
+        targets.check_shapes(dataset, grader)
         if grader not in {*GRADERS, *_INSTRUCTIONS}:
             raise UserError(f"There is no grader {grader!r}: set data.grader to one of {', '.join(_INSTRUCTIONS)}.")
         if grader == "judge" and not self._judge_model:
             raise UserError("data.grader=judge needs a model: add task.judge=anthropic, or another, and task.rubric.")
         if grader == "math":
             require_extra("math", "math_verify")
-        dataset = replace(dataset, instruction=dataset.instruction or _INSTRUCTIONS.get(grader, ""), grader=grader)
+        dataset = replace(
+            dataset, instruction=dataset.instruction or _default_instruction(dataset, grader), grader=grader
+        )
         version = dataset.reader_version
         match grader:
             case "label":
@@ -78,9 +97,16 @@ class Classification(Task):
                 return targets.without_ungradable(dataset, can_read=partial(can_compare, reader_version=version))
         return dataset
 
+    def _default_grader(self, dataset: Dataset) -> str:
+        if self._judge_model:
+            return "judge"
+        return "json" if targets.keys_of_targets(dataset) else "label"
+
     @asynccontextmanager
     async def open(self, resources: Resources) -> AsyncIterator[None]:
-        self._judge = Judge(resources.gateway.with_model(self._judge_model, "judge")) if self._judge_model else None
+        self._judge = None
+        if self._judge_model:
+            self._judge = Judge(resources.gateway.with_model(self._judge_model, "judge"), self._partial_credit)
         self._math_grader = MathGrader(resources.sandbox, resources.hidden)
         try:
             yield
@@ -92,16 +118,23 @@ class Classification(Task):
 
     @asynccontextmanager
     async def episode(self, dataset: Dataset, item: Item, attempt: Attempt) -> AsyncIterator[Episode]:
-        async def grade(answer: str) -> Grade:
+        async def grade(given: Any) -> Grade:
+            answer = as_json_text(given)
             if dataset.grader == "judge" and self._judge:
-                facts = {"Task": dataset.instruction, "Input": item.input, "Reference answer": item.target}
+                facts = {
+                    "Task": dataset.instruction,
+                    "Input": as_text(item.input_value),
+                    "Reference answer": item.target,
+                }
                 return await self._judge.grade(self._rubric, facts, response=answer, record=attempt.record)
             return await self._grade_by_rule(dataset.grader, item, answer)
 
         yield Episode(grade)
 
     async def regrade(self, dataset: Dataset, item: Item, answer: str) -> Grade | None:
-        return None if dataset.grader == "judge" else await self._grade_by_rule(dataset.grader, item, answer)
+        return (
+            None if dataset.grader == "judge" else await self._grade_by_rule(dataset.grader, item, as_json_text(answer))
+        )
 
     async def _grade_by_rule(self, grader: str, item: Item, answer: str) -> Grade:
         if grader == "math":
@@ -111,6 +144,16 @@ class Classification(Task):
         read = GRADERS[grader]
         is_correct = bool(answer.strip()) and read(answer) in [read(target) for target in item.accepted_answers]
         return Grade(float(is_correct))
+
+
+def _default_instruction(dataset: Dataset, grader: str) -> str:
+    keys = targets.keys_of_targets(dataset)
+    if grader == "json" and keys:
+        return f"{_INSTRUCTIONS['json']} Its keys are: {', '.join(keys)}."
+    has_conversations = any(is_conversation(item.input_value) for item in dataset.items("search")[:1])
+    if has_conversations and grader in ("label", "judge"):
+        return _CONVERSATION_INSTRUCTION
+    return _INSTRUCTIONS.get(grader, "")
 
 
 def _grade_json(answer: str, target: str) -> Grade:

@@ -1,157 +1,217 @@
 """Runs a task that the user defined in Python: its examples, its grader and its tools."""
 
-import asyncio
-import inspect
-import json
+import math
 import traceback
-from collections.abc import AsyncIterator, Callable, Hashable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Hashable, Mapping, Sequence
+from contextlib import asynccontextmanager, closing
 from dataclasses import replace
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from pydantic import PositiveFloat, PositiveInt
+
 from metaharness import faults
 from metaharness.data import splits
-from metaharness.data.dataset import Dataset, Item
-from metaharness.errors import Rejected, UserError
+from metaharness.data.dataset import MUST_PASS, Dataset, Item
+from metaharness.errors import UserError
 from metaharness.grading.grade import Grade
+from metaharness.grading.metrics import Metric
 from metaharness.harness import Example
-from metaharness.models.base import Strict, checked
-from metaharness.tasks.base import Attempt, Resources, Service, Task
+from metaharness.models.base import Model, Provider, Strict
+from metaharness.models.gateway import Scope
+from metaharness.storage import digest, json_line
+from metaharness.tasks.base import Attempt, Episode, Resources, Service, Task
 from metaharness.tasks.custom import definition
+from metaharness.tasks.custom.code import source_of
+from metaharness.tasks.custom.context import TaskContext, judge_refusal, raise_any_interruption
 from metaharness.tasks.custom.definition import Score
+from metaharness.tasks.custom.metric import as_metric
+from metaharness.tasks.custom.tools import ToolService, describe_tools
+from metaharness.tasks.custom.user_code import UserThreads, takes_context
 
-_MAX_RESULT_MB = 4
 _TOOLS_NOTE = "These tools raise `metaharness.harness.ToolError` on failure. Their calls are `tool` events."
 
 
-class _ToolCall(Strict):
-    name: str
-    arguments: list[Any]
-    named: dict[str, Any]
+class _CallLimits(Strict):
+    """The `task.*` settings for calls to the user's code, which conf/task/custom.yaml explains."""
+
+    grader_concurrency: PositiveInt | None = None
+    grader_seconds: PositiveFloat | None = None
+    tool_concurrency: PositiveInt | None = None
+    tool_seconds: PositiveFloat | None = None
 
 
 class Custom(Task):
     """Adapts the user's `metaharness.Task` to the protocol that the evaluator uses."""
 
-    def __init__(self, path: str | None) -> None:
+    def __init__(self, path: str | None, judge: Provider | None = None, **call_limits: Any) -> None:
         self._path = path
-        self._first_search_item: Item | None = None
+        self._judge_model = judge
+        self._limits = _CallLimits(**call_limits)
 
     @cached_property
     def defined(self) -> definition.Task:
         """The task as the user defined it."""
         return definition.find(self._path)
 
-    @cached_property
-    def _examples(self) -> dict[tuple[str, str], Example]:
-        """The user's examples by input and target. They hold the notes that only the grader sees."""
-        examples = chain(self.defined.examples, *self.defined.splits.values())
-        return {(example.input, example.target): example for example in examples}
-
     @property
     def skill(self) -> str:
         lines = [Path(__file__).with_name("skill.md").read_text("utf-8")]
-        if self.defined.tools:
-            lines += ["", _TOOLS_NOTE, ""]
-        for name, tool in self.defined.tools.items():
-            description = " ".join((inspect.getdoc(tool) or "").split())
-            lines.append(f"- `ctx.tools.{name}{inspect.signature(tool)}`: {description}")
+        if self.defined.all_tools:
+            lines += ["", _TOOLS_NOTE, "", *describe_tools(self.defined)]
         return "\n".join(lines) + "\n"
 
     @property
     def identity(self) -> dict[str, Any]:
-        return {"tools": sorted(self.defined.tools)}
+        identity: dict[str, Any] = {"tools": sorted(self.defined.all_tools)}
+        if self._judge_model:
+            identity["judge"] = self._judge_model.identity
+        return identity
+
+    @property
+    def models(self) -> Mapping[str, Model]:
+        return {"task.judge": self._judge_model} if self._judge_model else {}
+
+    @property
+    def metric(self) -> Metric | None:
+        return as_metric(self.defined.metric)
+
+    @property
+    def code(self) -> Mapping[str, str]:
+        defined = self.defined
+        parts = {"the grader": defined.grade, "the metric": defined.metric, "the environment": defined.environment}
+        parts |= {f"the tool {name}": tool for name, tool in defined.tools.items()}
+        return {name: source_of(part) for name, part in parts.items() if callable(part)}
+
+    def needs_targets(self, grader: str) -> bool:
+        return self.defined.grade is None
+
+    def takes_json_answers(self, dataset: Dataset) -> bool:
+        return self.defined.grade is not None or super().takes_json_answers(dataset)
 
     def dataset(self, seed: int) -> Dataset:
         if self.defined.splits:
-            items_by_split = {name: _to_items(examples) for name, examples in self.defined.splits.items()}
+            items_by_split = {name: self._to_items(examples) for name, examples in self.defined.splits.items()}
         else:
-            items_by_split = splits.split(_to_items(self.defined.examples), seed)
+            items_by_split = splits.split(self._to_items(self.defined.examples), seed)
+        if self.defined.must_pass:
+            items_by_split[MUST_PASS] = self._to_items(self.defined.must_pass)
         return Dataset(name="", splits=items_by_split)
 
     def prepare(self, dataset: Dataset) -> Dataset:
-        self._first_search_item = next(iter(dataset.items("search")), None)
-        return replace(dataset, instruction=dataset.instruction or self.defined.instruction, labels=self.defined.labels)
+        instruction = dataset.instruction or self.defined.instruction
+        grader = "judge" if self._judge_model else dataset.grader  # So that the estimate counts a call for each.
+        return replace(dataset, instruction=instruction, labels=self.defined.labels, grader=grader)
 
     def ballot(self, dataset: Dataset) -> Callable[[str], Hashable] | None:
-        return splits.comparable
+        # With an environment, what a harness did matters, and not what it answered.
+        return None if self.defined.environment else splits.comparable
 
     @asynccontextmanager
     async def open(self, resources: Resources) -> AsyncIterator[None]:
-        with ThreadPoolExecutor(max_workers=1) as self._thread:
-            await self._check_grader(resources.gateway.provider.settings.patience)
+        gateway = resources.gateway
+        self._judge = gateway.with_model(self._judge_model, "judge") if self._judge_model else None
+        self._patience = gateway.provider.settings.patience
+        # By default the grader and the tools share one thread, as an SQLite connection needs.
+        one_thread = UserThreads(None)
+        limits = self._limits
+        self._grader_threads = UserThreads(limits.grader_concurrency) if limits.grader_concurrency else one_thread
+        self._tool_threads = UserThreads(limits.tool_concurrency) if limits.tool_concurrency else one_thread
+        with closing(self._grader_threads), closing(self._tool_threads):
+            for dataset in resources.datasets[:1]:
+                for item in dataset.items("search")[:1]:
+                    await self._check_grader(dataset, Attempt(0, lambda *_, **__: None, gateway, item=item))
             yield
 
-    async def _check_grader(self, patience: float) -> None:
-        """Raise UserError if the grader fails on a correct answer, before a whole search is spent on scores of zero."""
-        item = self._first_search_item
-        if item is None:
-            return
-        grade = await faults.retry_grader(lambda: self.grade(item.target, item), patience)
-        if grade.error:
-            raise UserError(f"The task's grade function fails on a target: {grade.error.splitlines()[-1]}. Mend it.")
-
     def services(self, attempt: Attempt) -> Mapping[str, Service]:
-        async def call_tool(request: dict[str, Any]) -> Any:
-            call = checked(_ToolCall, request)
-            if call.name not in self.defined.tools:
-                raise Rejected(f"this task has no tool {call.name}; it has {sorted(self.defined.tools)}")
-            try:
-                returned = await self._call_user_code(self.defined.tools[call.name], *call.arguments, **call.named)
-                result_json = json.dumps(returned, default=str)
-                if len(result_json) > _MAX_RESULT_MB * 1024 * 1024:
-                    raise ValueError(f"the result is over {_MAX_RESULT_MB} MB")
-            except Exception as error:
-                message = f"{type(error).__name__}: {error}"
-                attempt.record("tool", **dict(call), error=message)
-                raise Rejected(message) from error
-            result = json.loads(result_json, parse_constant=str)  # NaN and Infinity are not JSON, so they become text.
-            attempt.record("tool", **dict(call), result=result)
-            return result
+        return {"tools": self._tools_for(attempt)}
 
-        return {"tools": call_tool}
+    @asynccontextmanager
+    async def episode(self, dataset: Dataset, item: Item, attempt: Attempt) -> AsyncIterator[Episode]:
+        tools = self._tools_for(attempt)
+        await tools.environment()
+        trace: list[dict[str, Any]] = []
+        if self.defined.grade and takes_context(self.defined.grade, after=2):
+            attempt.listeners.append(lambda event, fields: trace.append({"event": event, **fields}))
 
-    async def grade(self, answer: str, item: Item) -> Grade:
-        if self.defined.grade is None:
-            return await super().grade(answer, item)
+        async def grade_once(answer: Any) -> Grade:
+            context = TaskContext(self._judge, Scope("judge"), attempt.record)
+            context.trace = list(trace)
+            context.environment = await tools.environment()
+            return await self._grade(answer, item, context)
+
+        async def grade(answer: Any) -> Grade:
+            return await faults.retry_grader(partial(grade_once, answer), self._patience)
+
+        yield Episode(grade, {"tools": tools})
+
+    def _tools_for(self, attempt: Attempt) -> ToolService:
+        context = TaskContext(self._judge, Scope("environment", attempt.seed), attempt.record)
+        return ToolService(self.defined, attempt, context, self._tool_threads, self._limits.tool_seconds)
+
+    async def _check_grader(self, dataset: Dataset, attempt: Attempt) -> None:
+        """Raise UserError if the grader fails on a correct answer, before a whole search is spent on scores of zero."""
+        item = attempt.item
+        assert item
+        answers = [item.target_value] if item.target else ["An answer."]
+        if item.target and item.target_is_json:  # A target may only describe a good answer, which is then text.
+            answers.append(item.target)
+        errors = []
+        for answer in answers:
+            async with self.episode(dataset, item, attempt) as episode:
+                grade = await episode.grade(answer)
+            if not grade.error:
+                return
+            errors.append(grade.error.splitlines()[-1])
+        raise UserError(
+            f"The task's grade function fails on {'a target' if item.target else 'an answer'}: {errors[0]}. Mend it."
+        )
+
+    async def _grade(self, answer: Any, item: Item, context: TaskContext) -> Grade:
+        function = self.defined.grade
+        if function is None:
+            return await self.grade(answer, item)
+        arguments = [answer, definition.example_of(item)]
+        if takes_context(function, after=2):
+            arguments.append(context)
         try:
-            example = self._examples.get((item.input, item.target), Example(item.input, item.target))
-            score = _to_score(await self._call_user_code(self.defined.grade, answer, example))
-            if not 0 <= float(score.value) <= 1:
-                raise ValueError(f"{score.value} is not a score from 0 to 1")
+            returned = await self._grader_threads.call(partial(function, *arguments), self._limits.grader_seconds)
+            grade = _to_grade(returned)
         except Exception as error:
             if faults.is_passing(error):
                 raise
             return Grade(0, error=traceback.format_exc().strip())
-        return Grade(float(score.value), str(score.feedback))
+        finally:
+            raise_any_interruption(context)
+        refusal = judge_refusal(context)
+        return Grade(0, refusal, ungraded=True) if refusal else grade
 
-    async def _call_user_code(self, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
-        """Call the grader or a tool on the task's one thread. If it is an async function, await its result."""
-
-        def call() -> Any:
-            try:
-                return function(*arguments, **named)
-            except (SystemExit, StopIteration) as error:  # Either would break the event loop.
-                raise RuntimeError(repr(error)) from error
-
-        result = await asyncio.get_running_loop().run_in_executor(self._thread, call)
-        if inspect.isawaitable(result):
-            return await result
-        return result
+    def _to_items(self, examples: Sequence[Example]) -> list[Item]:
+        items = []
+        for number, example in enumerate(examples, 1):
+            item = replace(Item.of(f"{number:04}", example.input, example.target), notes=example.notes)
+            if self.defined.environment and example.notes:
+                item = replace(item, hidden_hash=_hash_of_notes(example.notes))
+            items.append(item)
+        return items
 
 
-def _to_items(examples: list[Example]) -> list[Item]:
-    return [Item(f"{number:04}", example.input, example.target) for number, example in enumerate(examples, 1)]
+def _hash_of_notes(notes: Mapping[str, Any]) -> str:
+    try:
+        return digest(json_line(dict(sorted(notes.items()))).decode())[:16]
+    except (TypeError, ValueError) as error:
+        raise UserError(f"With an environment, an example's hidden fields must be JSON values ({error}).") from error
 
 
-def _to_score(returned: Any) -> Score:
+def _to_grade(returned: Any) -> Grade:
     """Convert what a grader returned, which is a `Score`, a pair of a number and feedback, or a number."""
-    if isinstance(returned, Score):
-        return returned
-    if isinstance(returned, tuple):
-        return Score(*returned)
-    return Score(returned)
+    score = returned
+    if not isinstance(returned, Score):
+        score = Score(*returned) if isinstance(returned, tuple) else Score(returned)
+    if not 0 <= float(score.value) <= 1:
+        raise ValueError(f"{score.value} is not a score from 0 to 1")
+    figures = {str(name): float(value) for name, value in score.metrics.items()}
+    if not all(math.isfinite(value) for value in figures.values()):
+        raise ValueError(f"the metrics {figures} are not all finite numbers")
+    return Grade(float(score.value), str(score.feedback), metrics=figures)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from metaharness.data import hub, sources
 from metaharness.data.dataset import Dataset, Item
+from metaharness.data.rows import Reading
 from metaharness.data.splits import Share
 from metaharness.data.tables import Columns
 from metaharness.grading.math_answers import final_answer
@@ -131,7 +132,9 @@ def user_files(
     wanted = replace(_COLUMNS, reader_version=reader_version).with_chosen_names(input=input, target=target)
 
     def read(file: Path) -> tuple[list[Item], str]:
-        items, note = sources.read_items(file, wanted, str(encoding), lists="accepted answers")
+        items, note = sources.read_items(
+            file, wanted, str(encoding), reading=Reading("math", reader_version=reader_version)
+        )
         return [replace(item, target=_answer_in(item.target)) for item in items], note
 
     dataset = sources.from_files(Path(path), read, seed=seed, shares=_SHARES)

@@ -3,7 +3,9 @@
 The second call shows near examples that have the draft's label, and near examples that have others.
 """
 
-from metaharness.harness import Context, Example, TextIndex, read_answer
+from typing import Any
+
+from metaharness.harness import Context, Example, TextIndex, as_text, read_answer, read_json
 
 SHOTS = 5
 
@@ -14,15 +16,16 @@ class Harness:
         self.index = TextIndex([])
 
     def learn(self, examples: list[Example], ctx: Context) -> None:
-        self.memory += examples
+        self.memory += [example.as_text() for example in examples]
         self.index = TextIndex([example.input for example in self.memory])
 
-    def solve(self, input: str, ctx: Context) -> str:
+    def solve(self, input: Any, ctx: Context) -> Any:
+        input = as_text(input)
         nearest_first = [self.memory[position] for position in self.index.search(input, len(self.memory))]
-        draft = write_draft(input, nearest_first, ctx)
-        if len(nearest_first) < SHOTS:
-            return draft
-        return verify(draft, input, nearest_first, ctx)
+        answer = write_draft(input, nearest_first, ctx)
+        if len(nearest_first) >= SHOTS:
+            answer = verify(answer, input, nearest_first, ctx)
+        return read_json(answer) if ctx.task.json_targets else answer
 
 
 def write_draft(input: str, nearest_first: list[Example], ctx: Context) -> str:
@@ -30,7 +33,7 @@ def write_draft(input: str, nearest_first: list[Example], ctx: Context) -> str:
         return f"{instruction(ctx)}\n\n{format_examples(shots)}Input: {input}\nAnswer:"
 
     shots = ctx.fit(nearest_first[:SHOTS], prompt)
-    return read_answer(ctx.llm(prompt(shots)).text, ctx.task.labels)
+    return read_answer(ctx.llm(prompt(shots), images=ctx.images).text, ctx.task.labels)
 
 
 def verify(draft: str, input: str, nearest_first: list[Example], ctx: Context) -> str:
@@ -51,7 +54,7 @@ def verify(draft: str, input: str, nearest_first: list[Example], ctx: Context) -
     # Sorted, so that the farthest examples are left out if they do not all fit.
     shots = sorted(confirmers[:SHOTS] + challengers[:SHOTS], key=nearest_first.index)
     shots = ctx.fit(shots, prompt)
-    answer = read_answer(ctx.llm(prompt(shots)).text, ctx.task.labels)
+    answer = read_answer(ctx.llm(prompt(shots), images=ctx.images).text, ctx.task.labels)
     return answer or draft
 
 

@@ -3,7 +3,9 @@
 It lists the known labels, then the nearest example of each, then pairs of near examples whose labels differ.
 """
 
-from metaharness.harness import Context, Example, TextIndex, read_answer
+from typing import Any
+
+from metaharness.harness import Context, Example, TextIndex, as_text
 
 PAIRS = 6
 NEIGHBOURS = 30  # The pairs are drawn from this many examples nearest to the query.
@@ -16,10 +18,11 @@ class Harness:
         self.index = TextIndex([])
 
     def learn(self, examples: list[Example], ctx: Context) -> None:
-        self.memory += examples
+        self.memory += [example.as_text() for example in examples]
         self.index = TextIndex([example.input for example in self.memory])
 
-    def solve(self, input: str, ctx: Context) -> str:
+    def solve(self, input: Any, ctx: Context) -> Any:
+        input = as_text(input)
         positions = self.index.search(input, len(self.memory))  # Nearest first.
         closest_by_label: dict[str, Example] = {}
         for position in positions:
@@ -40,7 +43,7 @@ class Harness:
         pairs = ctx.fit(pairs, lambda pairs: prompt([], pairs), max_tokens=min(MAX_TOKENS, ctx.window) // 2)
         closest = list(closest_by_label.values())
         closest = ctx.fit(closest, lambda closest: prompt(closest, pairs), max_tokens=MAX_TOKENS)
-        return read_answer(ctx.llm(prompt(closest, pairs)).text, ctx.task.labels)
+        return ctx.task.read_answer(ctx.llm(prompt(closest, pairs), images=ctx.images).text)
 
     def contrastive_pairs(self, positions: list[int]) -> list[tuple[Example, Example]]:
         """Pair each of these examples in turn with the most similar of the rest that has another label."""

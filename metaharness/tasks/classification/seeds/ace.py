@@ -6,8 +6,9 @@ edits, which code merges. No call ever rewrites the whole playbook.
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
-from metaharness.harness import Context, Example, TextIndex, read_answer
+from metaharness.harness import Context, Example, TextIndex, as_text
 
 BATCH = 4  # How many examples are answered before the playbook is edited.
 ALIKE = 0.85  # A new item that is this similar to an old one is a duplicate.
@@ -27,6 +28,7 @@ class Harness:
         self.last_id = 0
 
     def learn(self, examples: list[Example], ctx: Context) -> None:
+        examples = [example.as_text() for example in examples]
         for start in range(0, len(examples), BATCH):
             if ctx.calls_left < 2 * BATCH + 1:  # An attempt and a lesson for each example, and one call to edit.
                 break
@@ -38,10 +40,11 @@ class Harness:
             self.apply_edits(edits)
             self.prune(ctx)
 
-    def solve(self, input: str, ctx: Context) -> str:
-        attempt = ctx.llm(self.generator_prompt(input, ctx)).text
+    def solve(self, input: Any, ctx: Context) -> Any:
+        input = as_text(input)
+        attempt = ctx.llm(self.generator_prompt(input, ctx), images=ctx.images).text
         ctx.log(attempt=attempt)  # The online protocol hands this back to `learn`.
-        return read_answer(attempt, ctx.task.labels)
+        return ctx.task.read_answer(attempt)
 
     def reflect(self, examples: list[Example], ctx: Context) -> list[str]:
         """Return a lesson from each example. Those that `solve` has not attempted are attempted first."""

@@ -1,9 +1,9 @@
 """The paper's few-shot baseline: the same 8 random examples before every input."""
 
 import random
-from typing import Literal
+from typing import Any, Literal
 
-from metaharness.harness import Context, Example, TextIndex, read_answer
+from metaharness.harness import Context, Example, TextIndex, as_text
 
 RETRIEVER: Literal["random", "tfidf", "bm25"] = "random"
 SHOTS: Literal[1, 2, 4, 8, 16, 32] = 8
@@ -19,12 +19,13 @@ class Harness:
         self.memory: list[Example] = []
 
     def learn(self, examples: list[Example], ctx: Context) -> None:
-        self.memory += examples
+        self.memory += [example.as_text() for example in examples]
         random.shuffle(self.memory)
         if RETRIEVER != "random":
             self.index = TextIndex([example.input for example in self.memory], RETRIEVER)
 
-    def solve(self, input: str, ctx: Context) -> str:
+    def solve(self, input: Any, ctx: Context) -> Any:
+        input = as_text(input)
         labels = ctx.task.labels
         shots = ctx.fit(self.retrieve(input), lambda shots: prompt(shots, input, ctx), max_tokens=MAX_TOKENS)
         choices = None  # With choices, the model can reply only with one of them.
@@ -32,8 +33,8 @@ class Harness:
             choices = labels
         elif labels and DECODING == "shown labels":
             choices = sorted({shot.target for shot in shots})
-        reply = ctx.llm(prompt(shots, input, ctx), choices=choices)
-        return read_answer(reply.text, labels)
+        reply = ctx.llm(prompt(shots, input, ctx), choices=choices, images=ctx.images)
+        return ctx.task.read_answer(reply.text)
 
     def retrieve(self, input: str) -> list[Example]:
         """Return the examples to show, best first."""

@@ -6,8 +6,9 @@ that skill to turn rollouts on training examples into context.
 
 import random
 from dataclasses import dataclass
+from typing import Any
 
-from metaharness.harness import Context, Example, read_answer
+from metaharness.harness import Context, Example, as_text, read_answer
 
 GENERATIONS = 5
 VALIDATION = 40  # How many training examples are kept back to score skills, up to a quarter of them.
@@ -31,7 +32,7 @@ class Harness:
         self.skills: list[Skill] = []
 
     def learn(self, examples: list[Example], ctx: Context) -> None:
-        self.pending += examples
+        self.pending += [example.as_text() for example in examples]
         online = any(example.prediction is not None for example in examples)
         needed = ONLINE_EVERY if online else 2  # At the least, one to validate on and one to learn from.
         if len(self.pending) < needed:
@@ -48,9 +49,10 @@ class Harness:
             self.evolve(self.pending[generation::generations], generations - generation, ctx)
         self.pending = []
 
-    def solve(self, input: str, ctx: Context) -> str:
-        reply = ctx.llm(answer_prompt(input, self.best_notes(), ctx))
-        return read_answer(reply.text, ctx.task.labels)
+    def solve(self, input: Any, ctx: Context) -> Any:
+        input = as_text(input)
+        reply = ctx.llm(answer_prompt(input, self.best_notes(), ctx), images=ctx.images)
+        return ctx.task.read_answer(reply.text)
 
     def best_notes(self) -> str:
         if not self.skills:

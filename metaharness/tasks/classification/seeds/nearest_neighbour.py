@@ -1,5 +1,7 @@
 """A control that calls no model: answer with the target of the most similar training example."""
 
+from typing import Any
+
 from metaharness.harness import Context, Example, TextIndex
 
 
@@ -11,7 +13,7 @@ class Harness:
         self.memory += examples
         self.index = TextIndex([example.input for example in self.memory])
 
-    def solve(self, input: str, ctx: Context) -> str:
+    def solve(self, input: Any, ctx: Context) -> Any:
         if not self.memory:
             return ""
         [position] = self.index.search(input, k=1)
