@@ -29,8 +29,13 @@ _FULL_DISK_BYTES = 1 << 16
 _LONGEST_GRADER_PATIENCE = 15  # In seconds. Unlike a model's client, a user's grader may have retried already.
 # Libraries have exceptions of their own for these, which do not inherit from Python's.
 _PASSING_ERROR_NAME = re.compile(
-    r"Connect(ion)?Error|Timeout|TimedOut|NetworkError|RemoteProtocolError|ServerDisconnected|^gaierror$|^URLError$"
+    r"""
+      Connect(ion)?Error | Timeout | TimedOut | NetworkError | ServerDisconnected | ^gaierror$ | ^URLError$
+    | ProtocolError | IncompleteRead | ChunkedEncodingError | ClientPayloadError | SSLEOFError   # A reply broke off.
+    """,
+    re.VERBOSE,
 )
+_NO_ROUTE = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH)
 
 
 class _MachineLimit(NamedTuple):
@@ -44,6 +49,10 @@ def is_passing(error: BaseException) -> bool:
     """Return whether a grader's exception comes from a connection, a timeout or a busy service, and so may pass."""
     if isinstance(error, subprocess.TimeoutExpired):
         return False  # The grader has run the answer as a program, and that did not end.
+    if isinstance(error, BaseExceptionGroup):
+        return all(is_passing(member) for member in error.exceptions)
+    if isinstance(error, OSError) and error.errno in _NO_ROUTE:
+        return True
     status = getattr(error, "status_code", None) or getattr(getattr(error, "response", error), "status_code", None)
     status = status or getattr(error, "status", None)
     if isinstance(status, int):

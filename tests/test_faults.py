@@ -1,5 +1,7 @@
 """A harness's fault scores 0. The provider's, the grader's connection's or the machine's is never a score."""
 
+import errno
+import http.client
 import random
 import resource
 import shutil
@@ -33,6 +35,11 @@ class APITimeoutError(Exception):
         (urllib.error.HTTPError("url", 503, "busy", {}, None), True),
         (urllib.error.HTTPError("url", 400, "bad", {}, None), False),
         (subprocess.TimeoutExpired("answer.py", 1), False),
+        (OSError(errno.ENETUNREACH, "Network is unreachable"), True),
+        (http.client.IncompleteRead(b""), True),
+        (aiohttp.ClientPayloadError(), True),
+        (ExceptionGroup("tasks", [TimeoutError()]), True),
+        (ExceptionGroup("tasks", [TimeoutError(), KeyError()]), False),
         (KeyError("field"), False),
     ],
     ids=repr,

@@ -263,10 +263,12 @@ def _choose_sheet(path: Path, sheets: Mapping[str, _Worksheet], sheet_name: str 
 def _header_score(row: _RawRow, wanted: Columns) -> tuple[int, bool, int, int]:
     """Return a sort key that is highest for the likeliest header.
 
-    That is the row that names the most required columns or, failing that, the first row with several cells.
+    That is the first row that names the most required columns. One cell that does not name them all may be a title.
     """
-    filled_cells = [cell for cell in row.cells if cell]
-    return _count_required_columns(row.cells, wanted), len(filled_cells) > 1, -row.line, len(row.cells)
+    required_columns = _count_required_columns(row.cells, wanted)
+    names_them_all = wanted.reader_version > 1 and required_columns == len(wanted.required)
+    has_several_cells = len([cell for cell in row.cells if cell]) > 1
+    return required_columns, names_them_all or has_several_cells, -row.line, len(row.cells)
 
 
 def _count_required_columns(cells: Sequence[str], wanted: Columns) -> int:

@@ -35,6 +35,10 @@ def dataset_with_images(dataset: Dataset, folders: Sequence[Path]) -> Dataset:
     notes = list(dataset.notes)
     if missing:
         notes.append(f"Warning: {len(missing)} image(s) that inputs name are not there, such as {min(missing)[:80]!r}.")
+    with_images = [item for item in splits.get("search", ()) if item.images and item.target]
+    revealing = [item for item in with_images if item.target.casefold() in " ".join(item.images).casefold()]
+    if len(revealing) > 0.9 * len(with_images):
+        notes.append("Warning: the images' paths hold their targets, and a harness can read a path. Rename the files.")
     training_images = {path: file for item in splits.get("train", ()) for path, file in item.images.items()}
     return replace(dataset, splits=splits, notes=notes, training_images=training_images)
 

@@ -26,6 +26,13 @@ def records_in(document: dict[str, Any], path: Path, wanted: Columns) -> list[An
     if len(lists_of_records) > 1 and not has_wanted_key:
         raise UserError(f"{path} holds several lists of records: save each split as a file of its own, in one folder.")
 
+    wanted_values = [value for key, value in document.items() if normalise_name(key) in names]
+    may_be_one_input = wanted.takes_structure and len(wanted_values) == 1
+    if wanted_values and all(isinstance(value, list) for value in wanted_values) and not may_be_one_input:
+        # Other keys, such as a name or a version, describe the whole table.
+        document = {key: value for key, value in document.items() if isinstance(value, list)}
+        values = list(document.values())
+
     if values and all(isinstance(value, list) for value in values):  # A list for each column.
         if len({len(value) for value in values}) > 1:
             lengths = ", ".join(f"{name!r} has {len(value)}" for name, value in document.items())

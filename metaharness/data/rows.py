@@ -24,6 +24,7 @@ from metaharness.harness.values import is_conversation
 MAX_ROWS = 1_000_000
 MAX_ROW_CHARACTERS = 1_000_000
 _UNUSED_COLUMNS_NAMED = 8
+_LIST_OF_NUMBERS = re.compile(r"\[-?[\d.]+(, -?[\d.]+)*\]")
 
 # What a target that is a list stands for.
 Lists = Literal["accepted answers", "one value", "unclear"]
@@ -92,7 +93,7 @@ def _to_item(item_id: str, row: Mapping[str, Any], reading: Reading, where: str)
     also_accepted: list[str] = []
     is_text_or_answers = isinstance(target, str) or (isinstance(target, list) and reading.lists != "one value")
     if is_text_or_answers and reading.reader_version > 1:
-        target, *also_accepted = _accepted_answers(row["target"], reading.lists, where)
+        target, *also_accepted = _accepted_answers(row["target"], reading, where)
 
     reference = row.get("reference", "")
     has_target_column = any(key.partition(":")[0] == "target" for key in row)
@@ -176,13 +177,15 @@ def _describe_unused_columns(table: Table) -> str:
     return text
 
 
-def _accepted_answers(target: str, lists: Lists, where: str) -> list[str]:
+def _accepted_answers(target: str, reading: Reading, where: str) -> list[str]:
     """Return the answers that a cell accepts, without invisible characters. Usually there is one."""
     answers = [target]
-    if lists != "one value":
+    if reading.grader == "numeric" and _LIST_OF_NUMBERS.fullmatch(target):  # For other graders it may be an interval.
+        answers = target.strip("[]").split(", ")
+    elif reading.lists != "one value":
         answers = _elements_of(target) or answers
     answers = list(dict.fromkeys(splits.without_invisible(answer).strip() for answer in answers))
-    if len(answers) > 1 and lists == "unclear":
+    if len(answers) > 1 and reading.lists == "unclear":
         raise UserError(
             f"{where} has a list as its target. If any one of them is right, set data.grader=label, or exact, numeric "
             "or math. If the answer must have them all, set data.grader=label_set."

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from metaharness.errors import UserError
 
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
+_NUMBER_WITH_THOUSANDS = re.compile(r"-?[$€£]?[1-9]\d{0,2},\d{3}(\.\d+)?")
 _RARE_SHARE = 0.1  # A way of writing that fewer rows than this have is not the file's own.
 
 
@@ -28,20 +29,25 @@ def check_rows(path: Path, rows: Sequence[ParsedRow], delimiter: str, width: int
     targets_repeat = sum(targets[target] for target in known_targets) > 0.8 * len(rows)
     last_cell_may_be_empty = any(not _cell(row, width - 1) for row in rows)
     prose_like = {row.line for row in rows if f"{delimiter} " in _QUOTED_CELL.sub("", row.text)}
-    prose_is_rare = len(prose_like) <= max(1, _RARE_SHARE * len(rows))
-    multi_line_is_rare = sum("\n" in row.text.strip() for row in rows) <= max(1, _RARE_SHARE * len(rows))
+    prose_is_rare = _is_rare(len(prose_like), rows)
+    multi_line_is_rare = _is_rare(sum("\n" in row.text.strip() for row in rows), rows)
+    next_position = (target_position or 0) + 1
+    next_cells = [_cell(row, next_position).casefold() for row in rows]
+    targets_rarely_come_next = _is_rare(sum(cell in known_targets for cell in next_cells), rows)
+    numbers_rarely_come_next = _is_rare(sum(cell[:1].isdigit() for cell in next_cells), rows)
 
-    for row in rows:
+    for row, next_cell in zip(rows, next_cells, strict=True):
         has_stray_delimiter = row.line in prose_like and prose_is_rare
         has_unknown_target = targets_repeat and _cell(row, target_position).casefold() not in known_targets
-        target_is_in_next_cell = (
-            has_unknown_target and _cell(row, (target_position or 0) + 1).casefold() in known_targets
-        )
+        target_is_in_next_cell = has_unknown_target and next_cell in known_targets and targets_rarely_come_next
+        target_and_next_cell = f"{_cell(row, target_position)}{delimiter}{next_cell}"
+        target_is_split = numbers_rarely_come_next and _NUMBER_WITH_THOUSANDS.fullmatch(target_and_next_cell)
         is_too_long = len(row.cells) > max(width, usual_length) and bool(_cell(row, width - 1))
         is_shifted = (
             (is_too_long and (last_cell_may_be_empty or has_stray_delimiter))
             or (has_stray_delimiter and (has_unknown_target or len(row.cells) > usual_length))
             or target_is_in_next_cell
+            or target_is_split
         )
         if is_shifted:
             raise UserError(
@@ -51,6 +57,10 @@ def check_rows(path: Path, rows: Sequence[ParsedRow], delimiter: str, width: int
             raise UserError(
                 f'{path}, line {row.line} has a " that is not closed until a later row: close it, or double it.'
             )
+
+
+def _is_rare(count: int, rows: Sequence[ParsedRow]) -> bool:
+    return count <= max(1, _RARE_SHARE * len(rows))
 
 
 def _swallows_rows(row: ParsedRow, delimiter: str, width: int, known_targets: set[str], by_shape_alone: bool) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from metaharness.data.images import names_image_files, with_files_inlined
-from metaharness.errors import Rejected
+from metaharness.errors import FailsAlone, Rejected
 from metaharness.evaluation.limits import LimitExceeded
 from metaharness.models.base import Completion, Request, Sendable, Strict, checked
 from metaharness.models.embeddings import Embeddings
@@ -38,6 +38,7 @@ class ModelCalls:
         """`temperature`, if given, replaces a temperature of 0. `images` are the files that a request may name."""
         self.cost = TrialCost()
         self.dropped: set[str] = set()  # The parameters that the harness gave, and the provider lacks.
+        self.provider_failed = False  # Whether the provider has kept failing on a request.
         self._images = images or {}
         self.use = ModelUse(calls=0, context_tokens=0, completion_tokens=0)
         self._gateway = gateway
@@ -69,6 +70,8 @@ class ModelCalls:
         for request, answer in zip(requests, answers, strict=True):
             if isinstance(answer, Completion | Rejected):
                 self._record(request, answer)
+            if isinstance(answer, FailsAlone):
+                self.provider_failed = True
         self._add_cost(answers)
         for raw_request, answer in zip(raw_requests, answers, strict=True):
             if isinstance(answer, Completion):

@@ -1,5 +1,6 @@
 """Scores a harness on a split. Each outcome is stored as it comes, so an interrupted evaluation can be resumed."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -78,7 +79,7 @@ class Evaluation:
         await run_concurrently(work_through_queue() for _ in range(task_count))
         return [self._outcomes[trial] for trial in trials]
 
-    def finish(self, outcomes: Sequence[Outcome]) -> Result:
+    async def finish(self, outcomes: Sequence[Outcome]) -> Result:
         """Sort the stored outcomes, so that the file does not depend on timing, and return the result of `outcomes`."""
         lines = [json_line(vars(outcome)) for outcome in sorted(self._outcomes.values())]
         write_atomically(self._scores_file.path, b"".join(lines))
@@ -92,9 +93,9 @@ class Evaluation:
         metric = self._evaluator.metric
         if metric is None:
             return result
-        return with_metric(
-            result, metric, read_answers(self._evaluator, self._split, self._folder, outcomes), self._evaluator
-        )
+        # On the event loop, a slow metric would add to the seconds of other candidates' calls.
+        answers = await asyncio.to_thread(read_answers, self._evaluator, self._split, self._folder, outcomes)
+        return await asyncio.to_thread(with_metric, result, metric, answers, self._evaluator)
 
     async def _run_in_a_slot(self, trial: _TrialKey) -> Outcome:
         while True:
@@ -140,4 +141,4 @@ async def evaluate(
     """Score a harness on a whole split. Its scores and traces are written to `folder`."""
     async with open_evaluation(evaluator, files, split, folder, on_progress) as evaluation:
         outcomes = await evaluation.score(evaluator.examples(split))
-        return evaluation.finish(outcomes)
+        return await evaluation.finish(outcomes)

@@ -196,6 +196,7 @@ class Session:
             failed=failure is not None,
             timed_out=grade.timed_out or isinstance(failure, TimeLimitExceeded),
             ungraded=grade.ungraded,
+            provider_failed=calls.provider_failed,
             seconds=seconds,
             usd=usd,
             metrics=grade.metrics,

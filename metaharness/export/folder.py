@@ -162,7 +162,7 @@ def _usage(experiment: Experiment, folder: str) -> str:
         if isinstance(experiment.task, Custom) and experiment.task.defined.environment:
             python_arguments += ", environment=task.environment"
         command += " task.path=task.py"
-    return f"metaharness.load({python_arguments}).solve(text)\n{command}"
+    return f"metaharness.load({python_arguments}).solve(input)\n{command}"
 
 
 def _card(candidate: Candidate, test_figures: Mapping[str, Any] | None, model_name: str, usage: str) -> str:

@@ -21,6 +21,7 @@ from metaharness.export import learning
 from metaharness.export.folder import InputShape, read_manifest
 from metaharness.export.stored import export_experiment
 from metaharness.export.ungraded import UngradedTask
+from metaharness.models.base import Model
 from metaharness.reporter import Reporter
 from metaharness.runs.harness_files import HarnessFiles
 from metaharness.storage import digest
@@ -148,6 +149,10 @@ class _ServicesOnly(UngradedTask):
 
     def __init__(self, task: Task) -> None:
         self._task = task
+
+    @property
+    def models(self) -> Mapping[str, Model]:
+        return self._task.models
 
     def open(self, resources: Resources) -> AbstractAsyncContextManager[None]:
         return self._task.open(resources)

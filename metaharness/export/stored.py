@@ -20,11 +20,15 @@ def export_config(folder: Path, given: Overrides) -> Config:
     """Return an export's settings. One that a later release has added takes its default."""
     stored = {"reader_version": 1, **kinds.from_stored(read_manifest(folder)["settings"])}
     for key in given.keys:
-        if key not in _CHANGEABLE_GROUPS and not is_inside(key, *_CHANGEABLE_GROUPS):
-            raise UserError(f"{key} does not apply to an export: only model, embedder, budget and sandbox do.")
+        if key not in _CHANGEABLE_GROUPS and not is_inside(key, *_CHANGEABLE_GROUPS) and not _is_about_the_judge(key):
+            raise UserError(
+                f"{key} does not apply to an export: only model, embedder, budget, sandbox and task.judge do."
+            )
     values = _with_defaults(stored, compose(Overrides()))
     for group in _CHANGEABLE_GROUPS:
         values[group] = _overridden_group(group, values[group], given)
+    if any(_is_about_the_judge(key) for key in given.keys):  # An environment may call that model.
+        values["task"]["judge"] = compose(given.where(_is_about_the_judge))["task"]["judge"]
     if "model.name" in given and "model.precision" not in given and "precision" in values["model"]:
         values["model"]["precision"] = "auto"  # The stored precision was worked out for the stored model.
     return Config.from_values(values, given)
@@ -34,6 +38,10 @@ def export_experiment(folder: Path, config: Config) -> Experiment:
     """Build an export's experiment. Its data sets have their instructions and labels, but no examples."""
     datasets = [Dataset(splits={}, **fields) for fields in read_manifest(folder)["datasets"]]
     return Experiment.build(config, RunData(whole=datasets, prepared=datasets, sampled=datasets))
+
+
+def _is_about_the_judge(key: str) -> bool:
+    return key == "task.judge" or is_inside(key, "task.judge")
 
 
 def _overridden_group(group: str, stored: Values, given: Overrides) -> Values:

@@ -20,13 +20,16 @@ _VERDICT = re.compile(
     verdict [\W_]+ (?:is [\W_]+)?
     (?: (?:the\s+)? (?:response|answer) \s+ is [\W_]+ )?
     (?P<negation> in | not [\W_]+ )? correct (?![a-z])
+    (?! [ ] (?:answer|value|result|label|option) [ ] (?:is|was|would|should)\b )   # That names another answer.
     (?! \W{0,3} (?:or|/) \W* (?:verdict\W+)? (?:in)?correct )      # That only repeats the instruction.
     """,
     re.IGNORECASE | re.VERBOSE,
 )
 _SCORE = re.compile(
     r"""
-    \b score [\W_]* (?:is|of)? [\W_]*? (?<![-−]) (?P<points> \d+ (?:\.\d+)? ) (?![\d.]*\d)
+    \b score
+    (?: [\s*_]* \( \s* (?: [01] \s* (?:[-–]|to) | out[ ]of ) \s* (?P<scale> [1-9]\d* ) \s* \) )?+   # As in "(0-10)".
+    [\W_]* (?:is|of)? [\W_]*? (?<![-−]) (?P<points> \d+ (?:\.\d+)? ) (?![\d.]*\d)
     (?: [\s*]* (?: / | out[ ]of ) \s* (?P<most> [1-9]\d* ) )?
     """,
     re.IGNORECASE | re.VERBOSE,
@@ -167,7 +170,7 @@ def _score_in(reply: Reply, response: str, pattern: re.Pattern[str]) -> float | 
 def _score_of(match: re.Match[str]) -> float:
     if match.re is _VERDICT:
         return 0.0 if match["negation"] else 1.0
-    return float(match["points"]) / int(match["most"] or _MOST_POINTS)
+    return float(match["points"]) / int(match["most"] or match["scale"] or _MOST_POINTS)
 
 
 def _messages(rubric: str, facts: Mapping[str, str], response: str, ending: str) -> list[dict[str, str]]:

@@ -27,7 +27,7 @@ _BETWEEN_BOXES = re.compile(
 # What announces an answer: "The answer is", "Answer:", or the "####" of GSM8K.
 _ANSWER_MARKER = re.compile(
     r"""
-      \#\#\#\#
+      \#\#\#\# (?! [ *]* (?: [a-z]{2} | \d+[.)][ ] ) .* \n \s* \S )    # But not a heading of Markdown.
     | answer \W{0,3} (?:is|:) \W{0,2}? :? (?=[\s*$\\\d-])
     """,
     re.VERBOSE | re.IGNORECASE,
@@ -46,7 +46,9 @@ _FORMULA_OR_NUMBER = re.compile(
 )
 _END_OF_SENTENCE = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)(?<!\bSt)\.\s|\n")
 _BOLD = re.compile(r"\*\*(?P<content>[^*\n]{1,100})\*\*")
-_AMOUNT_OF_MONEY = re.compile(r"[$€£¥]\s?\d")
+_AMOUNT_OF_MONEY = re.compile(r"[$€£¥]\s?\d|.?[\d,.]+ (dollars|euros|cents)\b")
+_NUMBERED_STEP = re.compile(r"1[.)] +\S")
+_EXPLANATION = re.compile(r"\W*(explanation|reason|because|since|check|to check|note|this is|that is)", re.IGNORECASE)
 # Words before a number, or two words in a row, make a sentence of what would otherwise be a formula.
 _SENTENCE = re.compile(r"(?<![\\\w])(?!(?:sin|cos|tan|log|exp|ln|mod|pi)\b)[A-Za-z]{2,}:? +(?:[A-Za-z]{2,}|[-€£¥]?\d)")
 # Two numbers with only a space between them. They are no product, and no sum.
@@ -176,6 +178,8 @@ def _stated_answer(text: str) -> str:
         has_working_or_words = re.search(r"=.*=|[A-Za-z]{2,} [A-Za-z]{2,}", line) or _is_chinese_with_a_number(line)
         if has_several_lines or has_working_or_words:
             return ""
+    if has_marker and _opens_the_working(last_part, before=parts[-2]):
+        return ""
     first_sentence = _END_OF_SENTENCE.split(line)[0]
     answer = tidy(first_sentence)
     if answer.isalpha() or (answer and not _PROSE.search(answer) and not _SENTENCE.search(answer)):
@@ -183,6 +187,17 @@ def _stated_answer(text: str) -> str:
     if not has_marker:
         return ""
     return _answer_in_sentence(first_sentence, parts[-2]) or _answer_in_sentence(line, parts[-2])
+
+
+def _opens_the_working(after: str, *, before: str) -> bool:
+    """Return whether an "Answer:" between these two texts is a heading, under which the solution only begins."""
+    if re.search(r"(?i)\b(final|the)[\W_]*$", before):
+        return False
+    first_line, _, later_lines = after.partition("\n")
+    if not re.search(r"\d", later_lines) or _EXPLANATION.match(later_lines):
+        return False
+    is_a_sentence = re.match(r"\W*[A-Za-z]{2}", first_line) and _SENTENCE.search(first_line)
+    return bool(_NUMBERED_STEP.match(first_line) or is_a_sentence)
 
 
 def _is_chinese_with_a_number(line: str) -> bool:
@@ -227,7 +242,7 @@ def _last_boxes(text: str, openings: list[re.Match[str]]) -> str:
                 break
         if not content:  # The reply was cut off in its last box, so an earlier box is not its final answer.
             break
-        contents.insert(0, content)
+        contents.insert(0, re.sub(r"^-\s+", "-", content))
         next_box_start = opening.start()
     return ", ".join(dict.fromkeys(contents))
 

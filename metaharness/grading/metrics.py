@@ -13,6 +13,8 @@ from metaharness.grading.rules import GRADERS
 from metaharness.harness.values import as_json_text
 
 MEAN = "mean"
+# Where there are no targets, a user's grader and metric are tried on these.
+ANSWERS_OF_EACH_TYPE: tuple[Any, ...] = ("An answer.", "1", {}, [], 1)
 _GRADERS_OF_SETS = ("label_set", "charges")
 
 
@@ -49,10 +51,9 @@ def built_in(name: str) -> Metric | None:
 def check(metric: Metric, dataset: Dataset) -> str:
     """Raise `UserError` if a metric cannot score a data set. Return a warning if it cannot take an empty answer."""
     items = dataset.items("search")
+    if not all(item.target for item in items):
+        return _check_without_targets(metric, dataset)
     right = [GradedAnswer(item, item.target_value, 1) for item in items]
-    has_targets = all(item.target for item in items)
-    if not has_targets:
-        right = [GradedAnswer(item, "An answer.", 1) for item in items]
     try:
         metric.compute(right, dataset)
     except MetricError as error:
@@ -65,6 +66,24 @@ def check(metric: Metric, dataset: Dataset) -> str:
             "fails on its answers, and an example on which it raises has an empty one."
         )
     return ""
+
+
+def _check_without_targets(metric: Metric, dataset: Dataset) -> str:
+    """No correct answer is known, so the metric is surely at fault only if it fails alike on every type of answer."""
+    errors = []
+    for answer in ANSWERS_OF_EACH_TYPE:
+        try:
+            metric.compute([GradedAnswer(item, answer, 1) for item in dataset.items("search")], dataset)
+        except MetricError as error:
+            errors.append(str(error))
+        else:
+            return ""
+    if len(set(errors)) == 1:
+        raise UserError(f"The metric {metric.name} fails on answers of any type ({errors[0]}): mend it.")
+    return (
+        f"Warning: the metric {metric.name} fails on made-up answers ({errors[0]}). "
+        "A harness scores 0 if the metric fails on its answers."
+    )
 
 
 def _f1(answers: Sequence[GradedAnswer], dataset: Dataset, *, average: str) -> float:

@@ -6,14 +6,19 @@ from fractions import Fraction
 
 _DASHES = re.compile("[\u2010-\u2014\u2212\ufe63\uff0d]")
 _FULL_WIDTH_DIGITS = {ord("０") + digit: str(digit) for digit in range(10)}
+_FULL_WIDTH_POINT = re.compile(r"(?<=\d)．(?=\d)")
+_SUPERSCRIPT = re.compile("⁻?[⁰¹²³⁴-⁹]+")
+_POWER_OF_A_UNIT = re.compile(r"(?<=[A-Za-z])\}?\^(?:[23]|\{[23]\})(?!\d)")
+_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_MAX_BITS = 10_000  # Python refuses to print a number that is much longer.
 _SPACE_IN_A_NUMBER = re.compile(r"(?<=\d)(?:\\[,;: ]|[~\u00a0\u2007\u2009\u202f])+ ?(?=\d|\\[dt]?frac)")
 _VULGAR_FRACTION = re.compile("(?P<whole>\\d ?)?(?P<fraction>[\u00bc-\u00be\u2150-\u215e])")
 _LATEX_FRACTION = re.compile(
     r"""
     (?P<whole> \d[ ]? )?
     \\[dtc]?frac \s*
-    (?: \{ \s* (?P<top>-?\d+) \s* \} | (?P<top_digit>\d) ) \s*
-    (?: \{ \s* (?P<bottom>\d+) \s* \} | (?P<bottom_digit>\d) )
+    (?: \{ \s* (?P<top>-?\d[\d,.]*) \s* \} | (?P<top_digit>\d) ) \s*
+    (?: \{ \s* (?P<bottom>-?\d[\d,.]*) \s* \} | (?P<bottom_digit>\d) )
     """,
     re.VERBOSE,
 )
@@ -35,9 +40,11 @@ NUMBER = re.compile(
       | (?P<decimals> \.\d+ )?
         (?: [eE] (?P<exponent> [-+]?\d{1,3} ) \b
           | [ ]? (?: \\times | \\cdot | [×x*] ) [ ]? 10 \^ \{? (?P<power> [-+]?\d{1,3} ) (?!\d) \}?
-          | / (?P<divisor> \d+ (?:\.\d+)? )
+          | \^ (?P<brace>\{)? (?P<own_power> -?\d{1,3} ) (?(brace) \} | (?!\.?\d) )
+          | (?: / | [ ]/[ ] ) (?P<divisor> \d+ (?:,\d{3}(?!\d))* (?:\.\d+)? )
         )?
     )
+    (?: [ ] (?P<scale> thousand | million | billion | trillion ) \b )?
     """,
     re.VERBOSE,
 )
@@ -47,6 +54,8 @@ _DECIMAL_COMMA_BEFORE = re.compile(r"\d,$")
 def in_plain_digits(text: str) -> str:
     """Return a text in which signs, digits and the separators of thousands are written in ASCII."""
     text = _DASHES.sub("-", text).translate(_FULL_WIDTH_DIGITS).replace("\u2044", "/")
+    text = _FULL_WIDTH_POINT.sub(".", text)
+    text = _SUPERSCRIPT.sub(_spell_out_superscript, text)
     text = text.replace("{,}", ",").replace(r",\!", ",")
     text = _UNDERSCORE_EMPHASIS.sub(r"\g<content>", text)
     text = _SPACE_IN_A_NUMBER.sub(" ", text)
@@ -88,7 +97,13 @@ def without_inner_spaces(formula: str) -> str:
 
 
 def _in_plain_notation(text: str) -> str:
-    return _LATEX_FRACTION.sub(_spell_out_latex_fraction, in_plain_digits(text).replace(r"\$", "$"))
+    text = _POWER_OF_A_UNIT.sub("", in_plain_digits(text).replace(r"\$", "$"))
+    return _LATEX_FRACTION.sub(_spell_out_latex_fraction, text)
+
+
+def _spell_out_superscript(match: re.Match[str]) -> str:
+    exponent = unicodedata.normalize("NFKC", match.group()).replace("\u2212", "-")
+    return f"^{{{exponent}}}"
 
 
 def _spell_out_vulgar_fraction(match: re.Match[str]) -> str:
@@ -97,7 +112,12 @@ def _spell_out_vulgar_fraction(match: re.Match[str]) -> str:
 
 
 def _spell_out_latex_fraction(match: re.Match[str]) -> str:
-    fraction = f"{match['top'] or match['top_digit']}/{match['bottom'] or match['bottom_digit']}"
+    top = match["top"] or match["top_digit"]
+    bottom = match["bottom"] or match["bottom_digit"]
+    sign = "-" if top.startswith("-") != bottom.startswith("-") else ""
+    fraction = f"{sign}{top.removeprefix('-')}/{bottom.removeprefix('-')}"
+    if sign and match.string.endswith("-", 0, match.start()):
+        return match.group()  # Two signs are left to algebra.
     return f"{match['whole'].strip()} {fraction}" if match["whole"] else fraction
 
 
@@ -110,7 +130,11 @@ def _value_of_match(match: re.Match[str]) -> Fraction | None:
                 return None  # `2 5/3` is no mixed number.
             value += part
         value *= Fraction(10) ** int(match["exponent"] or match["power"] or 0)
-        value /= Fraction(match["divisor"] or 1)
+        value **= int(match["own_power"] or 1)
+        value /= Fraction((match["divisor"] or "1").replace(",", ""))
+        value *= _SCALES.get(match["scale"], 1)
     except (ValueError, ZeroDivisionError):  # Python refuses a number of thousands of digits.
+        return None
+    if max(value.numerator, value.denominator).bit_length() > _MAX_BITS:
         return None
     return -value if match["sign"] else value

@@ -25,6 +25,9 @@ _NUMBER_OF_FIRST_RELEASE = re.compile(
     """,
     re.VERBOSE,
 )
+_AND_IN_A_MIXED_NUMBER = re.compile(r"(?<=\d) and (?=\d+/\d)")
+_ASIDE = re.compile(r"(?<=\w) \([^()]*\)$")
+_IRRATIONAL = re.compile(r"[√π]|\\(sqrt|pi|log|ln|exp|sin|cos|tan)(?![a-z])")
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?")
 
 
@@ -54,9 +57,17 @@ def reactants(text: str) -> frozenset[str]:
 def number(text: str) -> str:
     """Read the number that a text gives as its answer, or return an empty string. `1,250.0` and `2500/2` read alike.
 
-    It is the last number in the text's final answer, as the math grader finds that, or else in the whole text.
+    It is the text's final answer, as the math grader finds that. If that holds no number, it is the last in the whole
+    text. A final answer with several numbers, or with a root or another function, is no number.
     """
-    values = numbers.numbers_in(math_answers.final_answer(text)) or numbers.numbers_in(text.rpartition("</think>")[2])
+    text = _AND_IN_A_MIXED_NUMBER.sub(" ", text)
+    final_answer = math_answers.final_answer(text)[: math_answers.MAX_ANSWER_CHARACTERS + 1]
+    result = _ASIDE.sub("", math_answers.tidy(final_answer)).rpartition("=")[2]
+    values = numbers.numbers_in(result)
+    if len(values) > 1 or _IRRATIONAL.search(result):
+        return ""
+    if not values:
+        values = numbers.numbers_in(text.rpartition("</think>")[2])
     return str(values[-1]) if values and values[-1] is not None else ""
 
 

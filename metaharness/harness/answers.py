@@ -10,13 +10,20 @@ reader_version = 2
 
 _NEGATION_BEFORE = re.compile(
     r"""
-    (?: \b(?: not | never | neither | nor | hardly | rather[ ]than | instead[ ]of | no[ ]longer ) | n['’]t | \bnon )
-    (?: [ ](?: really | very | quite | be | a | an | the | option | about | just ) )*
+    (?: \b(?: not | cannot | never | neither | nor | hardly | rather[ ]than | instead[ ]of | no[ ]longer )
+      | n['’]t | \bnon
+    )
+    (?: [ ](?: think | believe | say ) (?:[ ]that)? (?: [ ](?: it | this | that ) (?: [ ]is | ['’]s )? )? )?
+    (?: [ ](?: really | very | quite | at[ ]all | be | seem | look | sound | a | an | the | option | about | just ) )*
+    (?: [ ]\S+[ ]or )?      # "Not A or B" denies both.
     [ \-*_"'`(\[]* $
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_DENIAL_AFTER = re.compile(r"""[*_"'`)\]]* (is|are|would be) (not|wrong|incorrect)\b""", re.IGNORECASE)
+_DENIAL_AFTER = re.compile(
+    r"""[*_"'`)\]]* (?: [ ](?: is | are | would[ ]be )[ ](?: not | wrong | incorrect )\b | \?[ ]no[.,!] )""",
+    re.VERBOSE | re.IGNORECASE,
+)
 _CONCLUSION_BEFORE = re.compile(
     r"""
     (?: (?: answer | label | category | class | choice | option | intent | sentiment ) \W{0,2} (?: [ ]is | : )
@@ -28,7 +35,13 @@ _CONCLUSION_BEFORE = re.compile(
 )
 # These labels are also everyday words, as in "I think", "A good choice" and "no doubt".
 _EVERYDAY_WORDS = ("i", "a", "no")
-_STARTS_A_PHRASE = re.compile(r"['’][a-z]| (?!(is|was|seems|fits|because|since|as|or|and|but|not|here|it)\b)[a-z]")
+_STARTS_A_PHRASE = re.compile(
+    r"""
+      ['’][a-z]
+    | [ ] (?! (?: is|was|seems|fits|matches|looks|describes|because|since|as|or|and|but|not|here|it )\b ) [a-z]
+    """,
+    re.VERBOSE,
+)
 _ANOTHER_OPTION_FOLLOWS = re.compile(r"""[*_"'`)\]]*\s*(,|/|,? ?\bor\b|,? ?\band\b)[\s*_"'`(\[]*""")
 _LOOKBACK_CHARACTERS = 60
 

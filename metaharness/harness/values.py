@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,8 +17,14 @@ def is_conversation(value: Any) -> bool:
     return all(isinstance(message, dict) and "role" in message for message in value)
 
 
-def as_text(value: Any) -> str:
-    """Return an input as text for a prompt. A dict gets a line for each key, and a conversation one for each turn."""
+def as_text(value: Any, images: Sequence[str] = ()) -> str:
+    """Return an input as text for a prompt. A dict gets a line for each key, and a conversation one for each turn.
+
+    The path of each of the `images` is written as "[image]", since a file's name may give the answer away.
+    """
+    if images:
+        paths = "|".join(re.escape(path) for path in sorted(images, key=len, reverse=True))
+        return re.sub(paths, "[image]", as_text(value))
     if is_conversation(value):
         return "\n".join(f"{message['role']}: {_text_of_message(message)}" for message in value)
     if isinstance(value, dict):

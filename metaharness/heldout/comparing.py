@@ -17,11 +17,17 @@ class Comparer:
         self._evaluator = evaluator
         self._inputs = inputs_of(evaluator.datasets, "test")
 
-    def answers_in(self, folder: Path) -> Answers:
-        """Return an evaluation's answers, without those that a judge would not grade."""
+    def answers_in(self, folder: Path, *, is_baseline: bool = False) -> Answers:
+        """Return an evaluation's answers, without those that a judge would not grade.
+
+        The baseline's also lack those on which the provider failed, so that such a failure never makes a gain.
+        """
         # An earlier test with a larger test.trials may have left more trials in the folder.
         outcomes = [outcome for outcome in read_outcomes(folder) if outcome.trial <= self._evaluator.trials]
-        return read_answers(self._evaluator, "test", folder, [outcome for outcome in outcomes if not outcome.ungraded])
+        outcomes = [outcome for outcome in outcomes if not outcome.ungraded]
+        if is_baseline:
+            outcomes = [outcome for outcome in outcomes if not outcome.provider_failed]
+        return read_answers(self._evaluator, "test", folder, outcomes)
 
     def score(self, answers: Answers) -> float:
         return total_score(answers, self._evaluator)

@@ -46,11 +46,18 @@ class Pair:
         found = None
         if drift.can_drift(evaluator.gateway):
             calls = drift.stored_calls(own_folders, evaluator.gateway, only_at_temperature_0=were_together)
-            found = await drift.check(calls, evaluator.gateway) if calls else None
+            if calls:
+                found = await drift.check(calls, evaluator.gateway)
+            elif not were_together and any(
+                outcome.calls for folder in own_folders for outcome in read_outcomes(folder)
+            ):
+                self.reporter.note("No stored reply can be checked against the model, so the test measures afresh.")
+                self.stored.start_afresh()
         if found and found.differing and not were_together:
             self._start_afresh(found)
             found = None
         self.stored.keep_only_under_same_limits(evaluator)
+        self.stored.forget_provider_failures()
         return found
 
     async def measure(self, evaluator: Evaluator, *, model_is_checked: bool) -> None:

@@ -31,7 +31,9 @@ class Selection:
 
 async def select(run: History, evaluator: Evaluator, settings: WinnerSettings, reporter: Reporter) -> Selection:
     """Score the finalists on the select split, and choose the winner and the baseline."""
-    StoredResults(run, "select").keep_only_under_same_limits(evaluator)
+    stored = StoredResults(run, "select")
+    stored.keep_only_under_same_limits(evaluator)
+    stored.forget_provider_failures()
     results: dict[int, Result] = {}
     for finalist in finalists_to_score(run, evaluator, settings):
         work = Estimator(evaluator).repeat(finalist.search_result, "select").work
@@ -101,10 +103,12 @@ def _finalists(run: History, evaluator: Evaluator, settings: WinnerSettings) -> 
         raise NoWinner(working, evaluator.datasets)
     allowed = [candidate for candidate in working if not candidate.barred]
     if not allowed:
-        raise UserError(
-            "No candidate is within winner.max_context, winner.max_usd and winner.max_seconds: "
-            "raise them, or search on."
-        )
+        limits = [
+            f"winner.{name}={getattr(evaluator.objective, name):g}"
+            for name in ("max_context", "max_usd", "max_seconds")
+            if getattr(evaluator.objective, name) is not None
+        ]
+        raise UserError(f"No candidate is within {' and '.join(limits)}: allow more, or search on.")
     seeds = [candidate for candidate in working if candidate.is_seed]
     return without_repeats([*allowed[: settings.finalists], *frontier(allowed), *seeds[:_SEED_FINALISTS]])
 

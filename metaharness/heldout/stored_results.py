@@ -9,6 +9,7 @@ from typing import Any
 
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.runs import folder
+from metaharness.runs.experience import read_outcomes
 from metaharness.runs.history import History
 from metaharness.storage import json_line, write_atomically
 
@@ -36,6 +37,14 @@ class StoredResults:
         if self.have_other_limits(evaluator):
             self._set_aside()
         self._update_conditions(limits=_limits_of(evaluator))
+
+    def forget_provider_failures(self) -> None:
+        """Remove the outcomes on which the provider failed, since it may have recovered."""
+        for scores_file in (self.run.private / self.name).rglob("scores.jsonl"):
+            outcomes = read_outcomes(scores_file.parent)
+            sound = [outcome for outcome in outcomes if not outcome.provider_failed]
+            if len(sound) < len(outcomes):
+                write_atomically(scores_file, b"".join(json_line(vars(outcome)) for outcome in sound))
 
     def start_afresh(self) -> None:
         """Set the results aside, and see to it that no reply of theirs is used again."""

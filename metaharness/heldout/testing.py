@@ -98,7 +98,7 @@ class HeldOutTest:
                 title = f"{harness.name} on {model_name}" if self.plan.other_models else harness.name
                 is_measured = gateway is self.evaluator.gateway and harness in in_pair
                 self._announce(title, [] if is_measured else [harness], selection.winner)
-                await self._test(harness, model_name, gateway, title)
+                await self._test(harness, model_name, gateway, title, is_baseline=harness is baseline)
 
         vote = await self._vote(winner, baseline)
         winner_folder = self._folder(winner, self.evaluator.gateway)
@@ -169,11 +169,13 @@ class HeldOutTest:
         work = sum(Estimator(self.evaluator).repeat(result, "test").work for result in similar_results)
         self.reporter.start(activity, len(harnesses) * self.evaluator.count_trials("test"), work)
 
-    async def _test(self, harness: TestedHarness, model_name: str, gateway: Gateway, title: str) -> None:
+    async def _test(
+        self, harness: TestedHarness, model_name: str, gateway: Gateway, title: str, *, is_baseline: bool
+    ) -> None:
         """Score one harness with one model, report it, and add the scores to the harness."""
         result = await self._evaluate(harness, gateway, self.reporter.advance)
         harness.results[model_name] = result
-        harness.answers[model_name] = self._comparer.answers_in(self._folder(harness, gateway))
+        harness.answers[model_name] = self._comparer.answers_in(self._folder(harness, gateway), is_baseline=is_baseline)
         self.reporter.finish(replace(harness.candidate, name=title, result=result))
 
     async def _evaluate(

@@ -40,7 +40,7 @@ _TOO_LONG = re.compile(
 _SAYS_UNSUPPORTED = re.compile(
     r"""
       unsupported | (not|n't)[ ](be[ ])?support
-    | unrecognized | unknown | not[ ](permitted|allowed) | deprecated | instead
+    | unrecognized | unknown | not[ ](permitted|allowed) | deprecated | instead | please[ ]use
     """,
     re.IGNORECASE | re.VERBOSE,
 )
@@ -51,7 +51,8 @@ _STATUS_BY_WORDS = (
     (re.compile("invalid|bad.?request|context|content_filter|too_large"), 400),
 )
 _KINDS_BY_STATUS: dict[int, FailureKind] = {429: "throttled", 529: "throttled", 503: "unavailable", 500: "error"}
-_MAY_HAVE_RUN_TO_THE_END = (504, 524)  # A proxy has stopped waiting, and the model behind it may have gone on.
+_MAY_HAVE_RUN_TO_THE_END = (502, 504, 520, 524)  # A proxy has lost the model behind it, which may have gone on.
+_FLAGGED = re.compile(r"\bflagged\b|content.(filter|policy)", re.IGNORECASE)  # OpenRouter says so with status 403.
 
 
 def from_http(status: int, headers: Mapping[str, str], body: str, key: str) -> Exception:
@@ -59,15 +60,19 @@ def from_http(status: int, headers: Mapping[str, str], body: str, key: str) -> E
     redacted = body.replace(key, "[key]") if len(key) > 4 else body
     one_line = " ".join(redacted.split())
     cause = f"HTTP {status}: {one_line[:500]}"
+    failed_while_generating = status < 300 and '"choices"' in body
     if status < 300:
         status = _status_named_in(body)
+    if status == 403 and _FLAGGED.search(body):
+        return Rejected(cause)
     if status in (401, 402, 403, 404, 405) or (status < 500 and _ACCOUNT_PROBLEM.search(body)):
         return Outage(f"The provider turned the call down ({cause}). Check the key, account, address and model name.")
     is_over_the_rate_limit_alone = status == 429 and "request too large" in body.lower()
     if status in (400, 413, 422) or is_over_the_rate_limit_alone:
         return Rejected(cause)
     kind = _KINDS_BY_STATUS.get(status, "no answer")
-    return TransientError(cause, kind, retry_after=_retry_after(headers), billed=status in _MAY_HAVE_RUN_TO_THE_END)
+    may_be_billed = failed_while_generating or status in _MAY_HAVE_RUN_TO_THE_END
+    return TransientError(cause, kind, retry_after=_retry_after(headers), billed=may_be_billed)
 
 
 def error_in(body: Any) -> Any:

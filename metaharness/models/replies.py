@@ -58,7 +58,8 @@ def from_chat_completion(body: Mapping[str, Any], request: Request, dropped: tup
     usage = reported_usage(body)
     if usage is None:
         reply_bytes = len((text + reasoning).encode(errors="replace"))
-        usage = Usage(request.prompt_bytes() // BYTES_PER_TOKEN, reply_bytes // BYTES_PER_TOKEN)
+        reply_tokens = request.max_tokens if finish_reason == "length" else reply_bytes // BYTES_PER_TOKEN
+        usage = Usage(request.prompt_bytes() // BYTES_PER_TOKEN, reply_tokens)
         dropped += ("usage",)
     tool_calls = list(message.get("tool_calls") or [])
     logprobs = _logprobs_in(choice) if request.logprobs is not None else []
@@ -77,9 +78,7 @@ def ignored_parameters(request: Request, reply: Reply) -> tuple[str, ...]:
         ignored.append("top_logprobs")
     if request.response_format and reply.finish_reason == "stop" and not request.stop:
         visible_text, _ = _split_off_reasoning(reply.text, request)
-        try:
-            json.loads(visible_text)
-        except ValueError:
+        if not _is_json(visible_text):
             ignored.append("response_format")
     return tuple(ignored)
 
@@ -223,8 +222,10 @@ def _split_off_reasoning(text: str, request: Request) -> tuple[str, str]:
     """Return the visible part of a text, and the reasoning that it holds between tags such as `<think>`.
 
     The opening tag may be missing, since a chat template can put it into the prompt. The closing tag may be missing,
-    since the reply can be cut off. A tag in quotes or in a block of code is ordinary text.
+    since the reply can be cut off. A tag in quotes, in JSON or in a block of code is ordinary text.
     """
+    if _is_json(text):
+        return text, ""
     visible = ""
     reasoning: list[str] = []
     position = 0
@@ -247,6 +248,14 @@ def _split_off_reasoning(text: str, request: Request) -> tuple[str, str]:
     else:
         visible += text[position:]
     return visible, "\n".join(part.strip() for part in reasoning if part.strip())
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _reasoning_tags_in(text: str, request: Request) -> Sequence[re.Match[str]]:

@@ -13,6 +13,7 @@ from metaharness.report.words import one_line, percent, seconds, small_dollars
 from metaharness.runs.reads import KINDS
 from metaharness.runs.records import Candidate, Result
 
+_FIXED_COLUMNS = ("id", "name", "score", "context", "extra", "learning", "notes")
 _FIGURES_SHOWN = 6  # In a table. The JSON has them all.
 
 
@@ -63,7 +64,7 @@ def summary(candidate: Candidate) -> str:
         dollars = f" and {small_dollars(result.usd)}" if result.usd else ""
         parts.append(f"{seconds(result.seconds)} s{dollars} an example")
     if result and result.metrics:
-        parts.append(", ".join(f"{name} {_figure(value)}" for name, value in result.metrics.items()))
+        parts.append(", ".join(f"{_figure_name(name)} {_figure(value)}" for name, value in result.metrics.items()))
     return "; ".join(parts)
 
 
@@ -106,9 +107,13 @@ def further_columns(candidates: Sequence[Candidate]) -> dict[str, Callable[[Resu
     if any(result.usd for result in results):
         columns["usd"] = lambda result: small_dollars(result.usd)
     for name in list(dict.fromkeys(name for result in results for name in result.metrics))[:_FIGURES_SHOWN]:
-        heading = f"{name} (grader)" if name in columns else name
+        heading = f"{name} (grader)" if name in (*columns, *_FIXED_COLUMNS) else _figure_name(name)
         columns[heading] = partial(_named_figure, name)
     return columns
+
+
+def _figure_name(name: str) -> str:
+    return "mean score" if name == "mean" else name
 
 
 def _named_figure(name: str, result: Result) -> str:

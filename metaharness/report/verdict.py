@@ -100,6 +100,12 @@ def _about_the_measuring(report: Json) -> Iterator[str]:
         if tested["id"] in (report["winner_id"], report["baseline_id"]) and tested.get("ungraded"):
             answers = counted(tested["ungraded"], "answer")
             yield f"Not graded: {answers} of {tested['name']}. Such an answer scores 0, and is left out of the gain."
+        if tested["id"] in (report["winner_id"], report["baseline_id"]) and tested.get("provider_failed"):
+            effect = "are left out of the gain" if tested["id"] == report["baseline_id"] else "count against it"
+            yield (
+                f"The provider kept failing on {counted(tested['provider_failed'], 'example')} of {tested['name']}. "
+                f"Such examples {effect}, and the next test tries them again."
+            )
         if tested["id"] == report["baseline_id"] and tested.get("barred"):
             yield f"The best seed, {tested['name']}, could not have won: {tested['barred']}."
     drift = report.get("drift")

@@ -55,6 +55,7 @@ class Outcome:
     truncated: int  # Replies that `max_tokens` cut off.
     timed_out: bool = False
     ungraded: bool = False  # Whether the judge would give no verdict. The score is then 0.
+    provider_failed: bool = False  # Whether the provider kept failing on one of its requests, while others succeeded.
     seconds: float | None = field(default=None, compare=False)  # The first release recorded none.
     usd: float | None = field(default=None, compare=False)  # It is None if the model has no known price.
     metrics: dict[str, float] = field(default_factory=dict, compare=False)  # The grader's named figures.
@@ -87,6 +88,7 @@ class Result:
     learning_tokens: int
     timed_out: int = 0
     ungraded: int = 0
+    provider_failed: int = 0
     seconds: float | None = None  # The mean of a trial.
     seconds_p95: float | None = None  # 95% of the trials took no longer.
     usd: float | None = None  # The mean of a trial.
@@ -119,6 +121,7 @@ class Result:
             learning_tokens=learning_tokens,
             timed_out=sum(outcome.timed_out for outcome in outcomes),
             ungraded=sum(outcome.ungraded for outcome in outcomes),
+            provider_failed=sum(outcome.provider_failed for outcome in outcomes),
             seconds=round(fmean(seconds), 4) if seconds else None,
             seconds_p95=seconds[math.ceil(0.95 * len(seconds)) - 1] if seconds else None,
             usd=round(fmean(dollars), 12) if dollars else None,

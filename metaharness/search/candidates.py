@@ -78,7 +78,7 @@ async def _evaluate(
                 beaten_by = race.beaten_by(ExampleScores.of(candidate.label, outcomes, evaluator.objective.cost))
                 if beaten_by:
                     break
-        result = evaluation.finish(outcomes)
+        result = await evaluation.finish(outcomes)
 
     meter = evaluator.gateway.meter
     if beaten_by is None:

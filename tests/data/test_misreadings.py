@@ -28,11 +28,12 @@ def examples_in(file, *settings):
     [
         {"text": dict(enumerate(TEXTS)), "label": dict(enumerate(LABELS))},
         {"text": TEXTS, "label": LABELS},
+        {"name": "v1", "text": TEXTS, "label": LABELS},
         dict(enumerate(RECORDS)),
         {"columns": ["text", "label"], "index": list(range(20)), "data": ROWS},
         {"schema": {"fields": []}, "data": RECORDS},
     ],
-    ids=["columns", "lists", "index", "split", "table"],
+    ids=["columns", "lists", "named", "index", "split", "table"],
 )
 def test_a_table_that_is_one_json_object(document):
     for indent in (None, 2):
@@ -56,6 +57,7 @@ def csv_with(line_4, header="text,label", suffix=""):
         ("Hello,world,red,", "text,label,notes", ","),
         ("Hello, world,red", "text,label,notes", ""),
         ("Hello, world", "text,label", ""),
+        ("The cost?,1,250", "text,label,notes", ""),
         ('"Hello,red', "text,label", ""),
         ('"Hello,red\nsome more,green\na screen of 15",red', "text,label", ""),
     ],
@@ -77,6 +79,16 @@ def test_a_missing_quote_is_named_by_its_line(line, header, suffix):
 )
 def test_an_untidy_row_that_is_clear_is_read(line, example):
     assert examples_in(csv_with(line)) == sorted([*ROWS, example])
+
+
+@pytest.mark.fast
+def test_a_rare_label_beside_a_column_of_other_labels_is_read():
+    assert ("Hello", "blue") in examples_in(csv_with("Hello,blue,red", "text,label,guess", ",red"))
+
+
+def test_a_list_of_accepted_numbers_in_a_csv_file(user):
+    Path("a.csv").write_text("text,answer\n" + "".join(f'sum {number},"[7, 99]"\n' for number in range(20)))
+    assert user.eval(harness("return '7'"), "data.path=a.csv", "data.grader=numeric").json["score"] == 1
 
 
 @pytest.mark.fast
@@ -123,6 +135,11 @@ def predicted(user, content, *settings):
 def test_a_text_that_names_a_column_is_not_taken_for_the_header(user):
     rows = predicted(user, "text\nfirst\nSMS, text, or email all fail\ntext\nlast\n")
     assert [row[0] for row in rows] == ["text", "first", "SMS, text, or email all fail", "text", "last"]
+
+
+def test_nor_where_most_texts_hold_commas(user):
+    texts = ["SMS, text, or email all fail", "hi, there", "well, no"]
+    assert [row[0] for row in predicted(user, "\n".join(["text", *texts]))] == ["text", *texts]
 
 
 def test_nor_where_the_real_header_has_an_unknown_name(user):

@@ -18,6 +18,7 @@ def judged_by(user, script):
     [
         ("It matches.\n\n**Verdict:**\n\nCorrect", 1),
         ("Verdict: correct. Well done!\nAsk if you need more.", 1),
+        ("Verdict: Correct answer is blue, so it is wrong.\nVerdict: incorrect, sadly", 0),
         ("My verdict is: not correct, since the colour differs.", 0),
         ('I must end with "Verdict: correct" or "Verdict: incorrect".\nVerdict: _incorrect_\nThat is all.', 0),
     ],

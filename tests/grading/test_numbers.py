@@ -38,6 +38,25 @@ RIGHT = [
     ("3 * 4 = 12. With one more, that makes 13.", "13"),
     ("Final Answer: Mr. Bell added 20 sheep.", "20"),
     ("Pages 3\u20135", "5"),
+    (r"\boxed{24\text{ cm}^2}", "24"),
+    ("The area is 24 m^2.", "24"),
+    ("The area is 24 m².", "24"),
+    (r"\boxed{2^{10}}", "1024"),
+    (r"\boxed{\frac{1,000}{8}}", "125"),
+    (r"\boxed{\frac{1.5}{3}}", "0.5"),
+    (r"\boxed{\frac{3}{-4}}", "-0.75"),
+    ("The answer is 3 / 4.", "0.75"),
+    (r"\boxed{- 5}", "-5"),
+    ("1.5 × 10³", "1500"),
+    ("The answer is 1.5 million.", "1500000"),
+    ("３．５", "3.5"),
+    ("#### Step 1\n3 * 4 = 12\n#### Step 2\nWith 6 more, she has 18.", "18"),
+    ("#### 2. Add the rest\nWith 6 more, she has 18.", "18"),
+    ("3 * 6 = 18\n#### 18\nThat took 2 steps.", "18"),
+    ("Answer:\n1. There are 3 boxes.\n2. So there are 3 * 6 = 18", "18"),
+    ("Answer: Tom has 3 boxes of 6 pens.\nSo he has 18.", "18"),
+    ("Answer: Tom has 18 pens.\nExplanation: there are 3 boxes of 6.", "18"),
+    ("Final Answer: Ana owes 18 dollars for 3 pens.", "18"),
 ]
 WRONG = [
     (r"\boxed{3 1/4}", "1"),
@@ -48,17 +67,22 @@ WRONG = [
     (r"\frac{3}{4}", "4"),
     ("\u20135", "5"),
     (r"\boxed{2 5/3}", "5/3"),
+    (r"\boxed{2^{10}}", "10"),
+    (r"\boxed{2^{3/2}}", "1.5"),
+    (r"\boxed{3\sqrt{5}}", "5"),
+    (r"\boxed{2\pi}", "2"),
+    (r"\boxed{3} or \boxed{5}", "5"),
 ]
 
 
 @pytest.mark.fast
-@pytest.mark.parametrize(("answer", "target"), RIGHT)
+@pytest.mark.parametrize(("answer", "target"), [*RIGHT, ("It takes 3 and 1/4 hours.", "3.25")])
 def test_the_numeric_grader_accepts(answer, target):
     assert number(answer) == number(target) != ""
 
 
 @pytest.mark.fast
-@pytest.mark.parametrize(("answer", "target"), [*WRONG, ("3,5", "5"), ("1/0", "0")])
+@pytest.mark.parametrize(("answer", "target"), [*WRONG, ("3,5", "5"), ("1/0", "0"), ("99999^999", "9")])
 def test_the_numeric_grader_refuses(answer, target):
     assert number(answer) != number(target)
 

@@ -38,6 +38,10 @@ def test_read_answer(reply, labels, answer):
         ("Negative rather than positive", ["positive", "negative"], "negative"),
         ("positive\n\nInput: Awful, so negative.", ["positive", "negative"], "positive"),
         ("It has positive words, but the sentiment is negative.", ["positive", "negative"], "negative"),
+        ("Positive? No. Negative.", ["positive", "negative"], "negative"),
+        ("Not A or B, but C.", "ABCD", "C"),
+        ("I think it's C", "ABCDEFGHIJ", "C"),
+        ("Answer: A matches best", "ABCD", "A"),
         ("There is no doubt: yes.", ["yes", "no"], "yes"),
         ("This is not spam", ["spam", "not spam"], "not spam"),
         ("card lost or stolen", ["card lost", "card lost or stolen"], "card lost or stolen"),
@@ -49,7 +53,15 @@ def test_the_label_that_a_reply_settles_on(reply, labels, answer):
 
 @pytest.mark.parametrize(
     "reply",
-    ["It is not positive.", "positive or negative", "Positive, negative", "It may be positive, maybe negative."],
+    [
+        "It is not positive.",
+        "I don't think it is positive",
+        "It is not at all positive",
+        "It cannot be positive",
+        "positive or negative",
+        "Positive, negative",
+        "It may be positive, maybe negative.",
+    ],
 )
 def test_where_it_cannot_tell_it_gives_no_label(reply):
     assert read_answer(reply, ["positive", "negative"]) == reply

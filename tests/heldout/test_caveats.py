@@ -6,7 +6,7 @@ import zlib
 from pathlib import Path
 
 import pytest
-from scripted import COLOURS, text_of
+from scripted import COLOURS, Http, text_of
 from support import harness, read_lines, tickets, wait_until, write_lines
 
 PLAIN = harness("return ctx.llm(input).text")
@@ -66,6 +66,33 @@ def test_a_model_that_changes_between_two_tests_gives_no_gain(user, second_run):
     assert tested.json["winner"] == "new"
     assert tested.json["gain"] == 0
     assert "measures everything afresh" in tested.err
+
+
+def test_results_of_which_no_sample_can_be_checked_are_measured_afresh(user):
+    user.server.script = lambda body: "" if "ticket" in text_of(body) else "OK"
+    Path("seed.py").write_text(PLAIN)
+    assert user.search("seeds=[seed.py]").code == 0
+    assert user("test").code == 0
+    user.server.script = lambda body: right_on(1)(body) if "ticket" in text_of(body) else "OK"
+    search_with(user, REWORDED)
+    assert user("test", "--json").json["gain"] == 0
+
+
+def test_a_spell_of_errors_on_the_baseline_makes_no_gain_and_is_tried_again(user):
+    user.server.script = lambda body: right_on("Now" in text_of(body))(body)
+    search_with(user, REWORDED)
+
+    def failing_on_the_baseline(body):
+        if text_of(body).startswith("ticket"):
+            return Http(500)
+        return right_on(1)(body) if "ticket" in text_of(body) else "OK"
+
+    user.server.script = failing_on_the_baseline
+    tested = user("test", "test.votes=0")
+    assert "Verdict: no clear gain." in tested.out
+    assert "The provider kept failing on 12 examples of seed" in tested.out
+    user.server.script = right_on(1)
+    assert [tested["score"] for tested in user("test", "--json").json["candidates"]] == [1, 1]
 
 
 def test_the_baseline_of_an_unchanged_model_is_not_paid_for_again(user):

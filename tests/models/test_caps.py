@@ -8,17 +8,26 @@ ONE_CALL = harness("return ctx.llm(input).text")
 A_CENT_A_TOKEN = ["model.price.input=10000", "model.price.output=10000"]
 
 
-@pytest.mark.parametrize("provider", ["openai", "anthropic"])
-@pytest.mark.parametrize("fault", [CutOff(), Http(200, '{"choices": [{"mess'), Http(504)], ids=["cut", "bad", "504"])
+LOST_REPLIES = {"cut": CutOff(), "bad": Http(200, '{"choices": [{"mess'), "502": Http(502), "504": Http(504)}
+WITHOUT_USAGE = {
+    "late error": Http(200, '{"choices": [{"error": {"code": 500}}]}'),
+    "all reasoning": Http(200, '{"choices": [{"message": {"content": ""}, "finish_reason": "length"}]}'),
+}
+
+
+@pytest.mark.parametrize(
+    ("provider", "fault"),
+    [("openai", fault) for fault in LOST_REPLIES | WITHOUT_USAGE] + [("anthropic", fault) for fault in LOST_REPLIES],
+)
 def test_a_reply_that_is_lost_counts_at_its_worst_case(user, monkeypatch, provider, fault):
     if provider == "anthropic":
         monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy-key")
         user.model = ["model=anthropic", f"model.base_url={user.server.url}"]
-    user.server.script = lambda body: fault
-    done = user.search(*A_CENT_A_TOKEN, "seeds=[zero_shot]", "model.max_tokens=100", "budget.usd=20").json
+    user.server.script = lambda body: (LOST_REPLIES | WITHOUT_USAGE)[fault]
+    done = user.search(*A_CENT_A_TOKEN, "seeds=[zero_shot]", "model.max_tokens=100", "budget.usd=7").json
     generated_usd = sum(0.01 * (len(text_of(body).split()) + body["max_tokens"]) for body in user.server.requests)
-    assert done["stopped_at"] == "budget.usd=20"
-    assert generated_usd <= done["spent"]["usd"] <= 20
+    assert done["stopped_at"] == "budget.usd=7"
+    assert generated_usd <= done["spent"]["usd"] <= 7
 
 
 @pytest.mark.parametrize(("template_tokens", "cap"), [(80, 60), (3000, 900)])

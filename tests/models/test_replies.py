@@ -85,6 +85,7 @@ def test_a_finish_reason_needs_no_message(reported, meant):
             "```python\nre.sub(r'<think>.*</think>', '', x)\n```",
             "",
         ),
+        ('{"note": "a <thought> tag", "n": 1}', '{"note": "a <thought> tag", "n": 1}', ""),
         ("  red", "  red", ""),
     ],
 )
@@ -111,6 +112,7 @@ def test_tags_that_the_prompt_asks_for_stay():
         ({"message": "This model's maximum context length is 8 tokens"}, Rejected),
         ({"message": "no", "code": "invalid_api_key"}, Outage),
         ({"message": "no", "code": "insufficient_quota"}, Outage),
+        ({"message": "Your input was flagged for violence", "code": 403}, Rejected),
         ("Rate limit reached", TransientError),
     ],
 )

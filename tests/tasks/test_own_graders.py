@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shutil
 import threading
 from pathlib import Path
 
@@ -184,3 +185,67 @@ def test_the_built_in_judge_gives_partial_credit_and_its_reasons(user, judge):
     assert result["score"] == pytest.approx(0.7)
     assert events(result, "result")[0]["feedback"] == "the judge's verdict: 7 of 10. Its reasons: It lacks a greeting"
     assert "Half for tone." in text_of(judge.requests[0])
+
+
+@pytest.mark.parametrize(("reply", "score"), [("Fair.\nScore (0-10): 8", 0.8), ("Score (out of 5): 4", 0.8)])
+def test_a_score_may_name_its_scale(server, judge, reply, score):
+    judge.script = lambda body: reply
+    assert search(server, task_of(plain_judging), settings=judge.settings).best.score == pytest.approx(score)
+
+
+def test_the_wait_for_the_judge_counts_towards_no_deadline(server, judge):
+    judge.delay = 0.3
+    server.script = lambda body: "blue"
+    settings = {"task.grader_seconds": 1, "task.grader_concurrency": 8, "task.judge.concurrency": 1}
+    assert search(server, task_of(plain_judging), settings=judge.settings | settings).best.score == pytest.approx(0.7)
+
+
+class Customer:
+    def __init__(self, example, ctx):
+        self.ctx = ctx
+
+    def ask(self, question: str) -> str:
+        return self.ctx.llm(question).text
+
+
+def test_a_model_that_plays_the_customer_takes_its_first_time_when_replayed_and_serves_an_export(server, judge):
+    judge.delay = 0.5
+    task = task_of(lambda answer, example: 1, environment=Customer)
+    seeds = [harness(f"ctx.llm(input + '{mark}')\nreturn ctx.tools.ask('Which order?')") for mark in "?!"]
+    search(server, task, seeds[0], judge.settings)
+    shutil.rmtree("run")
+    judge.requests.clear()
+    run = search(server, task, seeds[1], judge.settings)
+    assert len(judge.requests) == 0
+    assert run.best.seconds >= 0.5
+    with metaharness.load(run.export("winner"), environment=Customer, settings=judge.settings) as winner:
+        assert "greeting" in winner.solve("ticket 1")
+
+
+def test_without_targets_a_grader_and_a_metric_may_expect_a_shape(server):
+    examples = [f"ticket {number}" for number in range(8)]
+    task = Task(
+        search=examples,
+        grade=lambda answer, example: answer["count"] == 1,
+        metric=lambda answers: answers[0]["count"],
+    )
+    assert search(server, task, harness("ctx.llm(input)\nreturn {'count': 1}")).best.score == 1
+
+
+def test_without_targets_a_grader_that_always_fails_stops_the_search_before_any_call(server):
+    with pytest.raises(metaharness.UserError, match="on an answer of any type: KeyError"):
+        search(server, Task(search=["a", "b"], grade=lambda answer, example: example.notes["missing"]))
+    assert server.requests == []
+
+
+def test_a_target_of_another_shape_is_named_before_any_call(server):
+    examples = [*((f"ticket {number}", {"amount": number}) for number in range(7)), ("ticket 8", {"sum": 8})]
+    with pytest.raises(metaharness.UserError, match=r"sum.*KeyError"):
+        search(server, Task(search=examples, grade=lambda answer, example: answer == example.target["amount"]))
+    assert server.requests == []
+
+
+def test_the_user_s_instruction_joins_the_system_message_of_a_conversation(server):
+    turns = [[{"role": "system", "content": "Name it."}, {"role": "user", "content": text}] for text in "ab"]
+    search(server, Task(search=[(messages, "red") for messages in turns], instruction="One word."), "zero_shot")
+    assert server.requests[0]["messages"][0]["content"] == "Name it.\n\nOne word."

@@ -150,8 +150,10 @@ def _default_instruction(dataset: Dataset, grader: str) -> str:
     keys = targets.keys_of_targets(dataset)
     if grader == "json" and keys:
         return f"{_INSTRUCTIONS['json']} Its keys are: {', '.join(keys)}."
-    has_conversations = any(is_conversation(item.input_value) for item in dataset.items("search")[:1])
-    if has_conversations and grader in ("label", "judge"):
+    conversations = [item.input_value for item in dataset.items("search") if is_conversation(item.input_value)]
+    if conversations and all(messages[0]["role"] in ("system", "developer") for messages in conversations):
+        return ""  # Each brings its own.
+    if conversations and grader in ("label", "judge"):
         return _CONVERSATION_INSTRUCTION
     return _INSTRUCTIONS.get(grader, "")
 

@@ -11,7 +11,9 @@ from metaharness.harness import ModelError, Reply
 from metaharness.harness.context import Prompt, as_request
 from metaharness.harness.values import as_json_text, as_text
 from metaharness.models.gateway import Gateway, Scope
+from metaharness.tasks.base import TrialCost
 from metaharness.tasks.custom.definition import Score
+from metaharness.tasks.custom.user_code import CallTimer
 
 
 class TaskContext:
@@ -20,12 +22,17 @@ class TaskContext:
     Its calls are cached, metered and capped. In an `async` function, await `llm` and `judge`.
     """
 
-    def __init__(self, judge: Gateway | None, scope: Scope, record: Callable[..., None]) -> None:
+    def __init__(
+        self, judge: Gateway | None, scope: Scope, record: Callable[..., None], cost: TrialCost | None = None
+    ) -> None:
+        """The seconds of each reply are added to `cost`, if the harness has to wait for them."""
         self.trace: Sequence[Mapping[str, Any]] = []  # The example's events so far, as its trace has them.
         self.environment: Any = None  # The example's own instance of the task's environment.
         self._judge = judge
         self._scope = scope
         self._record = record
+        self._cost = cost or TrialCost()
+        self._timer = CallTimer(None)
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.current_thread()
         self._interruption: Exception | None = None
@@ -43,9 +50,11 @@ class TaskContext:
         gateway = self._gateway()
         try:
             request = gateway.request(arguments)
-            reply = (await gateway.complete(request, self._scope.key(gateway.provider.identity, request))).reply
+            completion = await gateway.complete(request, self._scope.key(gateway.provider.identity, request))
         except Rejected as refusal:
             raise ModelError(str(refusal)) from None
+        reply = completion.reply
+        self._cost.add(completion.seconds or 0)
         self._record("judge", messages=request.messages, reply=reply.text, prompt_tokens=reply.prompt_tokens)
         return reply
 
@@ -69,10 +78,17 @@ class TaskContext:
 
     async def _noting_interruptions(self, call: Coroutine[Any, Any, Any]) -> Any:
         try:
-            return await call
+            with self._timer.paused():
+                return await call
         except (Outage, BudgetSpent, UserError) as error:
             self._interruption = error
             raise
+
+
+def new_timer(context: TaskContext, limit: float | None) -> CallTimer:
+    """Return a timer for the next call of the user's code, which stands still while that waits for the model."""
+    context._timer = CallTimer(limit)
+    return context._timer
 
 
 def raise_any_interruption(context: TaskContext) -> None:

@@ -1,6 +1,7 @@
 """Adapts a user's function to a `Metric`."""
 
 import inspect
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -24,14 +25,16 @@ def as_metric(given: str | Callable[..., float]) -> Metric | None:
         return metrics.built_in(given)
     function = given
     columns = _columns_for(function)
+    one_at_a_time = threading.Lock()
 
     def compute(answers: Sequence[GradedAnswer], dataset: Dataset) -> float:
         try:
-            value = float(function(*([_COLUMNS[name](graded) for graded in answers] for name in columns)))
+            with one_at_a_time:
+                value = float(function(*([_COLUMNS[name](graded) for graded in answers] for name in columns)))
         except Exception as error:
             raise MetricError(f"{type(error).__name__}: {error}"[:300]) from error
         if not -1 <= value <= 1:  # A correlation may be negative.
-            raise MetricError(f"it returned {value}, and not a score from 0 to 1")
+            raise MetricError(f"it returned {value}, and not a score from -1 to 1")
         return value
 
     name = getattr(getattr(function, "func", function), "__name__", "")  # A `partial` has it in its `func`.

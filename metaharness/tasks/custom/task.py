@@ -16,20 +16,22 @@ from metaharness.data import splits
 from metaharness.data.dataset import MUST_PASS, Dataset, Item
 from metaharness.errors import UserError
 from metaharness.grading.grade import Grade
-from metaharness.grading.metrics import Metric
+from metaharness.grading.metrics import ANSWERS_OF_EACH_TYPE, Metric
 from metaharness.harness import Example
 from metaharness.models.base import Model, Provider, Strict
 from metaharness.models.gateway import Scope
+from metaharness.reporter import Reporter
 from metaharness.storage import digest, json_line
 from metaharness.tasks.base import Attempt, Episode, Resources, Service, Task
 from metaharness.tasks.custom import definition
 from metaharness.tasks.custom.code import source_of
-from metaharness.tasks.custom.context import TaskContext, judge_refusal, raise_any_interruption
+from metaharness.tasks.custom.context import TaskContext, judge_refusal, new_timer, raise_any_interruption
 from metaharness.tasks.custom.definition import Score
 from metaharness.tasks.custom.metric import as_metric
 from metaharness.tasks.custom.tools import ToolService, describe_tools
 from metaharness.tasks.custom.user_code import UserThreads, takes_context
 
+_SHAPES_TRIED = 8
 _TOOLS_NOTE = "These tools raise `metaharness.harness.ToolError` on failure. Their calls are `tool` events."
 
 
@@ -120,8 +122,9 @@ class Custom(Task):
         self._tool_threads = UserThreads(limits.tool_concurrency) if limits.tool_concurrency else one_thread
         with closing(self._grader_threads), closing(self._tool_threads):
             for dataset in resources.datasets[:1]:
-                for item in dataset.items("search")[:1]:
-                    await self._check_grader(dataset, Attempt(0, lambda *_, **__: None, gateway, item=item))
+                for item in _one_of_each_shape(dataset):
+                    attempt = Attempt(0, lambda *_, **__: None, gateway, item=item)
+                    await self._check_grader(dataset, attempt, resources.reporter)
             yield
 
     def services(self, attempt: Attempt) -> Mapping[str, Service]:
@@ -147,14 +150,14 @@ class Custom(Task):
         yield Episode(grade, {"tools": tools})
 
     def _tools_for(self, attempt: Attempt) -> ToolService:
-        context = TaskContext(self._judge, Scope("environment", attempt.seed), attempt.record)
+        context = TaskContext(self._judge, Scope("environment", attempt.seed), attempt.record, attempt.cost)
         return ToolService(self.defined, attempt, context, self._tool_threads, self._limits.tool_seconds)
 
-    async def _check_grader(self, dataset: Dataset, attempt: Attempt) -> None:
+    async def _check_grader(self, dataset: Dataset, attempt: Attempt, reporter: Reporter) -> None:
         """Raise UserError if the grader fails on a correct answer, before a whole search is spent on scores of zero."""
         item = attempt.item
         assert item
-        answers = [item.target_value] if item.target else ["An answer."]
+        answers = [item.target_value] if item.target else list(ANSWERS_OF_EACH_TYPE)
         if item.target and item.target_is_json:  # A target may only describe a good answer, which is then text.
             answers.append(item.target)
         errors = []
@@ -164,8 +167,13 @@ class Custom(Task):
             if not grade.error:
                 return
             errors.append(grade.error.splitlines()[-1])
-        raise UserError(
-            f"The task's grade function fails on {'a target' if item.target else 'an answer'}: {errors[0]}. Mend it."
+        if item.target:
+            raise UserError(f"The task's grade function fails on a target, {item.target[:60]!r}: {errors[0]}. Mend it.")
+        if len(set(errors)) == 1:
+            raise UserError(f"The task's grade function fails on an answer of any type: {errors[0]}. Mend it.")
+        reporter.note(
+            f"Warning: the task's grade function fails on made-up answers ({errors[0]}). "
+            "An answer on which it fails scores 0."
         )
 
     async def _grade(self, answer: Any, item: Item, context: TaskContext) -> Grade:
@@ -175,8 +183,9 @@ class Custom(Task):
         arguments = [answer, definition.example_of(item)]
         if takes_context(function, after=2):
             arguments.append(context)
+        timer = new_timer(context, self._limits.grader_seconds)
         try:
-            returned = await self._grader_threads.call(partial(function, *arguments), self._limits.grader_seconds)
+            returned = await self._grader_threads.call(partial(function, *arguments), timer)
             grade = _to_grade(returned)
         except Exception as error:
             if faults.is_passing(error):
@@ -195,6 +204,16 @@ class Custom(Task):
                 item = replace(item, hidden_hash=_hash_of_notes(example.notes))
             items.append(item)
         return items
+
+
+def _one_of_each_shape(dataset: Dataset) -> list[Item]:
+    """Return an example for each type of target. Dicts with other keys count as another type."""
+    by_shape: dict[object, Item] = {}
+    for split in ("search", "select", "test", MUST_PASS):
+        for item in dataset.items(split):
+            target = item.target_value
+            by_shape.setdefault(frozenset(target) if isinstance(target, dict) else type(target), item)
+    return list(by_shape.values())[:_SHAPES_TRIED]
 
 
 def _hash_of_notes(notes: Mapping[str, Any]) -> str:

@@ -10,8 +10,8 @@ from metaharness.errors import Rejected, UserError
 from metaharness.models.base import Strict, checked
 from metaharness.tasks.base import Attempt
 from metaharness.tasks.custom import definition
-from metaharness.tasks.custom.context import TaskContext, raise_any_interruption
-from metaharness.tasks.custom.user_code import CallTimer, UserThreads, takes_context
+from metaharness.tasks.custom.context import TaskContext, new_timer, raise_any_interruption
+from metaharness.tasks.custom.user_code import UserThreads, takes_context
 
 _MAX_RESULT_MB = 4
 
@@ -37,9 +37,9 @@ class ToolService:
     async def __call__(self, request: dict[str, Any]) -> Any:
         call = checked(_ToolCall, request)
         tool = await self._find(call.name)
-        timer = CallTimer()
+        timer = new_timer(self._context, self._seconds)
         try:
-            returned = await self._threads.call(partial(tool, *call.arguments, **call.named), self._seconds, timer)
+            returned = await self._threads.call(partial(tool, *call.arguments, **call.named), timer)
             result_json = json.dumps(returned, default=str)
             if len(result_json) > _MAX_RESULT_MB * 1024 * 1024:
                 raise ValueError(f"the result is over {_MAX_RESULT_MB} MB")
@@ -63,8 +63,9 @@ class ToolService:
         arguments: list[Any] = [definition.example_of(item)]
         if takes_context(environment_class, after=1):
             arguments.append(self._context)
+        timer = new_timer(self._context, self._seconds)
         try:
-            self._context.environment = await self._threads.call(partial(environment_class, *arguments), self._seconds)
+            self._context.environment = await self._threads.call(partial(environment_class, *arguments), timer)
         except Exception as error:  # No harness has had a part in this.
             raise_any_interruption(self._context)
             cause = f"{type(error).__name__}: {error}"

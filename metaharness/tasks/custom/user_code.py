@@ -4,11 +4,9 @@ import asyncio
 import inspect
 import queue
 import threading
-import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 
@@ -16,11 +14,49 @@ class DeadlinePassed(Exception):
     """It is no `TimeoutError`, since the answer may well be the cause, and to try again would not help."""
 
 
-@dataclass
 class CallTimer:
-    """The time for which a call has run, without its wait for a turn."""
+    """Times one call, and holds it to its deadline. Its waits for a turn and for the judge's model do not count."""
 
-    seconds: float = 0
+    def __init__(self, limit: float | None) -> None:
+        self.seconds = 0.0
+        self._limit = limit
+        self._deadline: asyncio.Timeout | None = None  # It is set while the call runs.
+        self._running_since: float | None = None
+        self._pauses = 0
+
+    async def run(self, awaitable: Awaitable[Any]) -> Any:
+        """Return the awaitable's result, or raise `DeadlinePassed`."""
+        try:
+            async with asyncio.timeout(None) as deadline:
+                self._deadline = deadline
+                self._update()
+                return await awaitable
+        except TimeoutError:
+            if deadline.expired():
+                raise DeadlinePassed(f"still running after {self._limit:g} seconds") from None
+            raise
+        finally:
+            self._deadline = None
+            self._update()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._pauses += 1
+        self._update()
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            self._update()
+
+    def _update(self) -> None:
+        """Add the time since the last update, and start or stop the clock and the deadline."""
+        now = asyncio.get_running_loop().time()
+        if self._running_since is not None:
+            self.seconds += now - self._running_since
+        self._running_since = now if self._deadline and not self._pauses else None
+        if self._deadline and self._limit is not None and not self._deadline.expired():
+            self._deadline.reschedule(None if self._pauses else now + self._limit - self.seconds)
 
 
 class UserThreads:
@@ -31,15 +67,13 @@ class UserThreads:
         self._thread_turns = asyncio.Semaphore(concurrency or 1)
         self._idle: list[_Thread] = []
 
-    async def call(self, function: Callable[[], Any], seconds: float | None, timer: CallTimer | None = None) -> Any:
-        """Return the function's result, awaited if need be. Raise `DeadlinePassed` if that takes over `seconds`."""
-        if timer is None:
-            timer = CallTimer()
+    async def call(self, function: Callable[[], Any], timer: CallTimer) -> Any:
+        """Return the function's result, awaited if need be. Raise `DeadlinePassed` if the timer runs out."""
         async with self._turns:
             async with self._thread_turns:
-                result = await _within(self._on_a_thread(function), seconds, timer)
+                result = await timer.run(self._on_a_thread(function))
             if inspect.isawaitable(result):
-                result = await _within(result, seconds, timer)
+                result = await timer.run(result)
         return result
 
     def close(self) -> None:
@@ -56,19 +90,6 @@ class UserThreads:
                 self._idle.append(thread)
             else:  # Python cannot stop a thread, so it is left to itself.
                 thread.end()
-
-
-async def _within(awaitable: Any, seconds: float | None, timer: CallTimer) -> Any:
-    began_at = time.monotonic()
-    try:
-        async with asyncio.timeout(None if seconds is None else seconds - timer.seconds) as deadline:
-            return await awaitable
-    except TimeoutError:
-        if deadline.expired():
-            raise DeadlinePassed(f"still running after {seconds:g} seconds") from None
-        raise
-    finally:
-        timer.seconds += time.monotonic() - began_at
 
 
 class _Thread:

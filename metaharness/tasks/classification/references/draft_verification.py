@@ -20,7 +20,7 @@ class Harness:
         self.index = TextIndex([example.input for example in self.memory])
 
     def solve(self, input: Any, ctx: Context) -> Any:
-        input = as_text(input)
+        input = as_text(input, ctx.images)
         nearest_first = [self.memory[position] for position in self.index.search(input, len(self.memory))]
         answer = write_draft(input, nearest_first, ctx)
         if len(nearest_first) >= SHOTS:

@@ -22,7 +22,7 @@ class Harness:
         self.index = TextIndex([example.input for example in self.memory])
 
     def solve(self, input: Any, ctx: Context) -> Any:
-        input = as_text(input)
+        input = as_text(input, ctx.images)
         positions = self.index.search(input, len(self.memory))  # Nearest first.
         closest_by_label: dict[str, Example] = {}
         for position in positions:

@@ -41,7 +41,7 @@ class Harness:
             self.prune(ctx)
 
     def solve(self, input: Any, ctx: Context) -> Any:
-        input = as_text(input)
+        input = as_text(input, ctx.images)
         attempt = ctx.llm(self.generator_prompt(input, ctx), images=ctx.images).text
         ctx.log(attempt=attempt)  # The online protocol hands this back to `learn`.
         return ctx.task.read_answer(attempt)

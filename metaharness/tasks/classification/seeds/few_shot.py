@@ -25,7 +25,7 @@ class Harness:
             self.index = TextIndex([example.input for example in self.memory], RETRIEVER)
 
     def solve(self, input: Any, ctx: Context) -> Any:
-        input = as_text(input)
+        input = as_text(input, ctx.images)
         labels = ctx.task.labels
         shots = ctx.fit(self.retrieve(input), lambda shots: prompt(shots, input, ctx), max_tokens=MAX_TOKENS)
         choices = None  # With choices, the model can reply only with one of them.

@@ -21,7 +21,7 @@ class Harness:
         self.shots = ctx.fit(self.memory, lambda shots: prompt(shots, "", ctx), max_tokens=MAX_TOKENS - INPUT_TOKENS)
 
     def solve(self, input: Any, ctx: Context) -> Any:
-        input = as_text(input)
+        input = as_text(input, ctx.images)
         shots = ctx.fit(self.shots, lambda shots: prompt(shots, input, ctx), max_tokens=MAX_TOKENS)
         reply = ctx.llm(prompt(shots, input, ctx), images=ctx.images)
         return ctx.task.read_answer(reply.text)

@@ -50,7 +50,7 @@ class Harness:
         self.pending = []
 
     def solve(self, input: Any, ctx: Context) -> Any:
-        input = as_text(input)
+        input = as_text(input, ctx.images)
         reply = ctx.llm(answer_prompt(input, self.best_notes(), ctx), images=ctx.images)
         return ctx.task.read_answer(reply.text)
 

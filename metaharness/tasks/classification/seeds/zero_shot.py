@@ -8,10 +8,13 @@ from metaharness.harness import Context, as_text, is_conversation
 class Harness:
     def solve(self, input: Any, ctx: Context) -> Any:
         labels = f"\nLabels: {', '.join(ctx.task.labels)}" if ctx.task.labels else ""
+        instruction = ctx.task.instruction + labels
         if not is_conversation(input):
-            reply = ctx.llm(f"{ctx.task.instruction}{labels}\n\nInput: {as_text(input)}\nAnswer:", images=ctx.images)
-        elif input[0]["role"] in ("system", "developer"):  # The conversation brings its own instruction.
+            reply = ctx.llm(f"{instruction}\n\nInput: {as_text(input, ctx.images)}\nAnswer:", images=ctx.images)
+        elif input[0]["role"] not in ("system", "developer"):
+            reply = ctx.llm([{"role": "system", "content": instruction}, *input])
+        elif ctx.task.instruction:
+            reply = ctx.llm([{**input[0], "content": f"{input[0]['content']}\n\n{instruction}"}, *input[1:]])
+        else:  # The conversation brings the only instruction.
             reply = ctx.llm(input)
-        else:
-            reply = ctx.llm([{"role": "system", "content": ctx.task.instruction + labels}, *input])
         return ctx.task.read_answer(reply.text)
