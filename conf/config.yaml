@@ -24,7 +24,20 @@ cost: context_tokens # The frontier's second axis. Or tokens, calls, usd or seco
 goal: null # What you want, in words for the proposer. The frozen model never sees them.
 then_tune: 0 # Iterations of `tune` after each of the proposer's.
 optimiser: meta-harness # Or a rival: best_of_n, puct, gepa or openevolve.
+isolation: fork # A fresh process for each example, or worker, which reuses them. An application always has workers.
 reader_version: 2 # How files and replies are read. A run keeps the version that it began with.
+app: # An application of your own, in place of the seeds.
+  path: null # Its folder.
+  entry: null # MODULE:FUNCTION, which takes an input and returns the answer.
+  command: null # In place of that, a program that reads the input and prints the answer.
+  python: null # Its interpreter, if not that of its .venv, or else ours.
+  editable: null # Patterns of the files that candidates may change, if not all text files but tests and lock files.
+  check: null # A command that has to pass in each candidate's files.
+  models: [] # The models that it may call besides model.name.
+  env: [] # The names of the variables that it gets.
+  readable: [] # Files and folders that it may read.
+  hosts: [] # The hosts that it may reach, as NAME, *.NAME or NAME:PORT.
+  workers: 16 # The most processes of one candidate. Each works on one example at a time.
 experience:
   runs: [] # Earlier runs to file as experience.
   notes: [] # Files and folders of your own.

@@ -5,6 +5,7 @@ import math
 import os
 import tempfile
 import threading
+import warnings
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, closing, nullcontext
 from dataclasses import dataclass, field
@@ -44,7 +45,7 @@ class Candidate:
     status: str
     score: float | None
     context_tokens: float | None
-    source: str = field(repr=False)
+    source: str = field(repr=False)  # For an application, its patch.
     seconds: float | None = None  # These three are for one example.
     seconds_p95: float | None = None
     usd: float | None = None
@@ -90,13 +91,30 @@ class Run:
         history = History(folder.find_run(self.path))
         return _public_candidate(history, history.frontier[0].id) if history.frontier else None
 
-    def export(self, to: AnyPath, candidate: int | str | None = None) -> Path:
-        """Write the winner, or another candidate, to a new folder for `load`. Return that folder."""
+    def export(
+        self,
+        to: AnyPath | None = None,
+        candidate: int | str | None = None,
+        *,
+        standalone: bool = False,
+        branch: str | None = None,
+    ) -> Path:
+        """Write the winner, or another candidate, to a new folder for `load`, or as a `standalone` package.
+
+        An application's is written to a `.patch` file, or to a git `branch`. Return the folder or the file, or for a
+        branch alone the application's folder.
+        """
         config = run_config(_overrides({"run": self.path}))
-        candidate_key = None if candidate is None else str(candidate)
-        operation = partial(exporting.export, config, candidate_key, os.fspath(to))
-        destination, _ = _run_operation(operation, self.task, progress=False)
-        return destination
+        request = exporting.ExportRequest(
+            candidate=None if candidate is None else str(candidate),
+            to=Path(to).expanduser() if to else None,
+            branch=branch,
+            standalone=standalone,
+        )
+        exported = _run_operation(partial(exporting.export, config, request), self.task, progress=False)
+        if exported.warning:
+            warnings.warn(exported.warning, stacklevel=2)
+        return exported.path or config.settings.app.path or self.path
 
     def report(self, to: AnyPath | None = None) -> Path:
         """Write the report, by default as `report.html` in the run folder. Return its path."""

@@ -42,12 +42,17 @@ _TASK_AND_MODEL = {
     "model.name=NAME": "Which model to call.",
     "model.base_url=URL": "Where it is served.",
 }
+_APPLICATION = {
+    "app.path=FOLDER": "Improve this application, in place of the seeds.",
+    "app.entry=MODULE:FUNCTION": "Its function that answers an input. For any other program, set app.command.",
+}
 _CAP = {"budget.usd=DOLLARS": "The most that may be spent."}
 _CONFIG_FILE = {"config=FILE.yaml": "Read settings from a file. Those on the command line win."}
 _SEARCH = {
     **_TASK_AND_MODEL,
     "proposer=NAME": "What writes candidates: tune (the default), claude-code, codex, agent or command.",
     "seeds=[NAME,FILE.py]": "The harnesses to start from.",
+    **_APPLICATION,
     "budget.iterations=N": "How many turns the proposer gets.",
     "goal=TEXT": "What you want, in words for the proposer.",
     "cost=NAME": "What to lower: context_tokens (the default), tokens, calls, usd or seconds.",
@@ -86,7 +91,7 @@ _COMMANDS = [
         name="eval",
         function="searching.evaluate",
         summary="Score one harness on the search split.",
-        details="HARNESS is a .py file, or the name of a shipped harness.",
+        details="HARNESS is a .py file, or the name of a shipped harness. For an application, it is `original`.",
         example="eval mine.py data=file data.path=tickets.csv",
         arguments=("HARNESS",),
         settings_from="evaluation",
@@ -119,7 +124,12 @@ _COMMANDS = [
         takes_run=True,
         own_settings={"to=FOLDER": "Where to prepare it. By default that is under runs/asks."},
         settings_from="ask",
-        main_settings={**_TASK_AND_MODEL, "budget.candidates=N": "How many candidates to ask for.", **_CONFIG_FILE},
+        main_settings={
+            **_TASK_AND_MODEL,
+            **_APPLICATION,
+            "budget.candidates=N": "How many candidates to ask for.",
+            **_CONFIG_FILE,
+        },
     ),
     Command(
         name="tell",
@@ -169,6 +179,13 @@ _COMMANDS = [
         takes_run=True,
     ),
     Command(
+        name="checkout",
+        function="history.checkout",
+        summary="In a proposer's folder, fill outbox/NAME with the files of an application's candidate.",
+        example="checkout original shorter-prompt",
+        arguments=("CANDIDATE", "NAME"),
+    ),
+    Command(
         name="drop",
         function="history.drop",
         summary="Set a candidate aside, so that the run goes on without it.",
@@ -200,11 +217,14 @@ _COMMANDS = [
     Command(
         name="export",
         function="exports.export",
-        summary="Write a run's winner to a folder that works without the run.",
+        summary="Write a run's winner to a folder that works without the run, or as a patch or a branch.",
         example="export to=triage",
         takes_run=True,
         own_settings={
-            "to=FOLDER": "A new or empty folder. By default it is under exports/.",
+            "to=FOLDER": "A new or empty folder. By default it is under exports/. For an application, FILE.patch.",
+            "branch=NAME": "Commit an application's winner to a new git branch.",
+            "standalone=true": "Write a Python package that runs a harness without metaharness.",
+            "dataset=NAME": "Which data set that package learns from, if the search had several.",
             "candidate=ID": "Export this candidate in place of the winner.",
         },
         settings_from="run",

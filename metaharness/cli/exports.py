@@ -5,6 +5,7 @@ from pathlib import Path
 
 from metaharness.cli.invocation import Invocation, Output
 from metaharness.cli.running import with_progress
+from metaharness.errors import UserError
 from metaharness.operations import exporting
 from metaharness.operations import predict as predicting
 from metaharness.plurals import counted
@@ -13,9 +14,32 @@ from metaharness.report.terminal import print_lines
 
 def export(invocation: Invocation) -> Output:
     own = invocation.own_settings
-    folder, usage = with_progress(partial(exporting.export, invocation.config, own.get("candidate"), own.get("to")))
-    lines = [f"Exported to {folder}. To use it:", *(f"  {line}" for line in usage.splitlines())]
-    return Output({"folder": str(folder)}, partial(print_lines, *lines))
+    standalone = (own.get("standalone") or "false").lower()
+    if standalone not in ("true", "false"):
+        raise UserError(f"standalone={standalone} is not valid: write true or false.")
+    to = own.get("to")
+    request = exporting.ExportRequest(
+        candidate=own.get("candidate"),
+        to=Path(to).expanduser() if to else None,
+        branch=own.get("branch"),
+        standalone=standalone == "true",
+        dataset=own.get("dataset"),
+    )
+    exported = with_progress(partial(exporting.export, invocation.config, request))
+
+    as_json = {}
+    places = []
+    if exported.path:
+        as_json["folder" if exported.path.is_dir() else "patch"] = str(exported.path)
+        places.append(str(exported.path))
+    if request.branch:
+        as_json["branch"] = request.branch
+        places.append(f"the branch {request.branch}")
+    lines = [f"Exported to {' and '.join(places)}. To use it:", *(f"  {line}" for line in exported.usage.splitlines())]
+    if exported.warning:
+        as_json["warning"] = exported.warning
+        lines.append(exported.warning)
+    return Output(as_json, partial(print_lines, *lines))
 
 
 def predict(invocation: Invocation) -> Output:

@@ -57,6 +57,14 @@ def drop(invocation: Invocation) -> Output:
     return Output(candidate.to_json(), partial(print_lines, text))
 
 
+def checkout(invocation: Invocation) -> Output:
+    from metaharness.apps.changes import check_out
+
+    key, name = invocation.arguments
+    folder = check_out(find_experience(None), key, name)
+    return Output({"folder": str(folder)}, partial(print_lines, folder))
+
+
 def _experience(invocation: Invocation) -> Experience:
     return find_experience(invocation.overrides.get("run"))
 

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 
+from metaharness.config.application import AppModels, with_application
 from metaharness.config.data import evaluation_inputs
 from metaharness.config.experiment import Experiment
 from metaharness.config.gateway import open_gateway
@@ -52,9 +53,11 @@ async def open_evaluator(
     if not replay_only and phase != "serve":
         _check_objective(experiment, reporter)
 
+    app_models = AppModels.build(settings, experiment.model)
     models: dict[str, Model] = {}
     if not replay_only:
         models = {"model": experiment.model, "embedder": experiment.embedder, **task.models, **(other_models or {})}
+        models |= app_models.by_setting()
     elif experiment.embedder.vendor == "":  # It runs in this process, at no cost.
         models = {"embedder": experiment.embedder}
     private = folder / "private"
@@ -85,12 +88,12 @@ async def open_evaluator(
         nodes = await stack.enter_async_context(build_executor(settings).open(experiment.sandbox, reporter))
         # There are more examples in progress than calls, so that the model has work while harnesses compute.
         slots = Slots(task.concurrency or experiment.model.settings.concurrency * 5 // 4)
-        yield Evaluator(
+        evaluator = Evaluator(
             task=task,
             datasets=datasets,
             gateway=gateway,
             embeddings=embeddings,
-            workers=Workers(nodes, slots, experiment.sandbox, hidden),
+            workers=Workers(nodes, slots, experiment.sandbox, hidden, reuses_forks=settings.isolation == "worker"),
             limits=settings.budget.limits,
             protocol=settings.task.protocol,
             trials=settings.task.trials,
@@ -100,6 +103,11 @@ async def open_evaluator(
             goal=settings.goal or "",
             max_episode_calls=task.rehearsal_calls if settings.smoke.running else None,
         )
+        if experiment.application:
+            experiment.sandbox.check(gateway=True)
+            opening = with_application(evaluator, experiment.application, app_models, cache / "vectors.sqlite")
+            evaluator = await stack.enter_async_context(opening)
+        yield evaluator
 
 
 def _check_objective(experiment: Experiment, reporter: Reporter) -> None:

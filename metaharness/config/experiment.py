@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
+from metaharness.apps.application import Application
 from metaharness.config import kinds
+from metaharness.config.application import load_application
 from metaharness.config.data import RunData, load_data
+from metaharness.config.harnesses import load_harness
 from metaharness.config.loading import Config
 from metaharness.config.objects import build_embedder, build_model, build_sandbox, build_task
 from metaharness.config.settings import Settings
@@ -16,6 +19,7 @@ from metaharness.models.base import Provider
 from metaharness.models.embedders import Embedder
 from metaharness.models.local import Local
 from metaharness.reporter import Reporter
+from metaharness.runs.records import Proposal
 from metaharness.sandbox.base import Sandbox
 from metaharness.storage import check_cache_folder
 from metaharness.tasks.base import HARBOR_PREFIX, Task
@@ -29,6 +33,7 @@ class Experiment:
     model: Provider  # The frozen model.
     embedder: Embedder
     sandbox: Sandbox
+    application: Application | None = None  # If there is one, the candidates are changes to it.
 
     @classmethod
     def build(cls, config: Config, data: RunData | None = None) -> Self:
@@ -39,7 +44,12 @@ class Experiment:
         model = build_model(settings)
         if data is None:
             data = load_data(settings, task)
-        return cls(config, task, data, model, build_embedder(settings), build_sandbox(settings))
+        application = load_application(config, task, data)
+        return cls(config, task, data, model, build_embedder(settings), build_sandbox(settings), application)
+
+    def harness(self, name: str) -> Proposal:
+        """Return the harness that a setting such as `seeds` or `test.also` names."""
+        return load_harness(name, self.task, self.application)
 
     @property
     def settings(self) -> Settings:
@@ -55,7 +65,9 @@ class Experiment:
         settings = self.settings
         sampling = {"max_tokens": self.model.settings.max_tokens, "temperature": self.model.settings.temperature}
         metric = {"metric": self.metric.name} if self.metric else {}
+        application = {"app": self.application.identity} if self.application else {}
         return {
+            **application,
             "data": {dataset.name: dataset.fingerprint() for dataset in self.data.sampled},
             "model": self.model.identity | sampling,
             "task": {

@@ -3,15 +3,20 @@
 from pathlib import Path
 
 from metaharness import source
+from metaharness.apps.application import Application
+from metaharness.apps.changes import read_candidate
+from metaharness.apps.settings import ORIGINAL
 from metaharness.errors import UserError
-from metaharness.runs.harness_files import HarnessFiles
+from metaharness.runs.harness_files import AppChange, HarnessFiles
 from metaharness.runs.records import Proposal
 from metaharness.search.outbox import candidate_name
 from metaharness.tasks.base import HARBOR_PREFIX, Task
 
 
-def load_harness(name: str, task: Task) -> Proposal:
+def load_harness(name: str, task: Task, application: Application | None = None) -> Proposal:
     """Return one of the task's shipped harnesses by its name, or one of the user's by its path."""
+    if application:
+        return _load_change(name, application)
     path = Path(name).expanduser()
     is_path = path.suffix == ".py" or len(path.parts) != 1
     if is_path:
@@ -20,6 +25,20 @@ def load_harness(name: str, task: Task) -> Proposal:
     if name.startswith(HARBOR_PREFIX):
         return Proposal(name.replace(":", "-"), HarnessFiles(code), origin=name)
     return Proposal(name, HarnessFiles(code), origin="shipped", hypothesis=source.hypothesis(code))
+
+
+def _load_change(name: str, application: Application) -> Proposal:
+    """Return the original, or the candidate in a folder that is laid out like one in an outbox."""
+    if name == ORIGINAL:
+        return Proposal(ORIGINAL, AppChange(""), origin="file", hypothesis="The application as it was.")
+    folder = Path(name).expanduser().resolve()
+    if not folder.is_dir():
+        raise UserError(f"{name} is no candidate of an application: write {ORIGINAL}, or a folder of changed files.")
+    try:
+        handed_in = read_candidate(folder, application.original, application.editable)
+    except source.InvalidSource as error:
+        raise UserError(f"{name} is not a valid candidate: {error}.") from error
+    return Proposal(candidate_name(folder), handed_in.change, origin="file", hypothesis=handed_in.hypothesis)
 
 
 def _read_harness(path: Path) -> Proposal:

@@ -27,7 +27,9 @@ class Config:
     def from_values(cls, values: Values, overrides: Overrides) -> Self:
         """Check the values, or raise a `UserError` that names the setting at fault."""
         with errors_named_by_setting(""):
-            return cls(settings=Settings(**values), values=values, overrides=overrides, given=overrides)
+            settings = Settings(**values)
+        settings.app.check_complete()
+        return cls(settings=settings, values=values, overrides=overrides, given=overrides)
 
 
 def new_config(given: Overrides) -> Config:

@@ -62,6 +62,22 @@ def build_executor(settings: Settings) -> Executor:
     return cast("Executor", build(settings.executor, "executor"))
 
 
+def build_app_models(settings: Settings) -> list[Provider]:
+    """Build `app.models`. A name stands for another model of the same server, and a dict is as in `test.models`."""
+    models = []
+    for entry in settings.app.models:
+        if isinstance(entry, dict):
+            changes = dict(entry)
+            recipe = compose_model(str(changes.pop("model", "openai")), changes)
+        else:
+            recipe = settings.model | {"name": entry}
+            recipe = {
+                key: value for key, value in recipe.items() if key not in ("price", "window", "extra", "precision")
+            }
+        models.append(build(recipe, "app.models"))
+    return models
+
+
 def build_test_models(settings: Settings, own_model: Provider) -> list[Provider]:
     """Build `test.models`, without the run's own model. They sample as that does, unless their settings differ."""
     inherited = own_model.settings.model_dump(include={"temperature", "cache_prompts"})

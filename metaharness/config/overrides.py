@@ -29,6 +29,7 @@ GROUPS = {
 _TEXT_SETTINGS = {
     *("run", "path", "name", "command", "encoding", "sheet", "subset", "api_key_env"),
     *("input", "target", "problem", "solution", "instruction", "rubric", "goal", "must_pass"),
+    *("entry", "check", "python"),
 }
 # Under these settings the user chooses the keys, so a new key needs no `+`, and nothing says what type it has.
 _HAS_FREE_KEYS = re.compile(r"(^|\.)(extra|ceilings|exclude|sample|\w+_options)\.")

@@ -9,7 +9,7 @@ from metaharness.config.overrides import Override, unquoted
 from metaharness.data import hub
 from metaharness.data.tables import SUFFIXES
 
-_LISTS_OF_PATHS = ("experience.runs", "experience.notes", "test.also", "proposer.readable")
+_LISTS_OF_PATHS = ("experience.runs", "experience.notes", "test.also", "proposer.readable", "app.readable")
 _HUB_ID = re.compile(r"(?P<owner>\w[\w.-]*)/[\w.-]+(@[\w./-]+)?")  # OWNER/NAME, or OWNER/NAME@REVISION.
 
 
@@ -22,6 +22,8 @@ def with_absolute_paths(override: Override) -> Override:
         and not is_for_the_provider
         and override.value not in ("", "null")
     ):
+        return replace(override, value=_absolute(override.text))
+    if override.key == "app.python" and os.path.exists(_absolute(override.text)):  # Or else it is on the PATH.
         return replace(override, value=_absolute(override.text))
     if override.key in _LISTS_OF_PATHS:
         # An item that is no path here stays as it is. It may be the name of a run under runs/.

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
+from metaharness.apps.settings import ORIGINAL, AppSettings
 from metaharness.errors import UserError
 from metaharness.heldout.settings import HeldOutSettings, WinnerSettings
 from metaharness.models.base import Strict, Text
@@ -62,6 +63,8 @@ class Settings(Strict):
     run: Text | None
     seed: int
     seeds: list[Text]
+    app: AppSettings
+    isolation: Literal["fork", "worker"]
     reader_version: Literal[1, 2]
     budget: Budget
     task: TaskSettings
@@ -85,6 +88,10 @@ class Settings(Strict):
     ood: UnseenSettings
     corpus: Recipe | None = None
     smoke: SmokeSettings = SmokeSettings()
+
+    @property
+    def seed_names(self) -> list[str]:
+        return [ORIGINAL] if self.app.path else self.seeds
 
     @property
     def objective(self) -> Objective:

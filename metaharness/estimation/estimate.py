@@ -9,7 +9,7 @@ from metaharness.evaluation.evaluator import Evaluator
 from metaharness.models import prices
 from metaharness.models.base import Model, Usage
 from metaharness.models.ledger import Cost
-from metaharness.models.tokens import rough_count
+from metaharness.models.rough_tokens import rough_count
 from metaharness.runs.records import Result
 
 _JUDGE_RUBRIC_TOKENS = 150

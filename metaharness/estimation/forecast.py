@@ -11,7 +11,7 @@ from metaharness.evaluation.evaluator import Evaluator
 from metaharness.models.base import Usage
 from metaharness.models.gateway import Gateway
 from metaharness.models.ledger import Cost
-from metaharness.runs.harness_files import HarnessFiles
+from metaharness.runs.harness_files import AppChange, HarnessFiles
 from metaharness.runs.history import History
 from metaharness.runs.records import Candidate, Result
 
@@ -60,7 +60,9 @@ def forecast_search(
     else:
         # A proposer with no model can only tune, so it starts from the seeds that declare constants.
         parents = [
-            workload for files, workload in seed_workloads.items() if proposer_gateway or source.constants(files.source)
+            workload
+            for files, workload in seed_workloads.items()
+            if proposer_gateway or isinstance(files, AppChange) or source.constants(files.source)
         ]
         typical_candidate = _median_evaluation(estimator, parents) * (
             _RACED_SHARE if racing and not evaluator.metric else 1

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 from metaharness.data.dataset import Dataset, Item
 from metaharness.errors import Rejected
@@ -17,7 +17,8 @@ from metaharness.grading.grade import Grade
 from metaharness.harness import Reply
 from metaharness.models.base import Completion, Request, Usage
 from metaharness.models.gateway import Gateway
-from metaharness.models.tokens import rough_count, rough_prompt_count
+from metaharness.models.rough_tokens import rough_count
+from metaharness.models.tokens import rough_prompt_count
 from metaharness.runs.harness_files import HarnessFiles
 from metaharness.tasks.base import Attempt, Episode, Service, Task
 
@@ -45,6 +46,13 @@ async def predict_workload(evaluator: Evaluator, files: HarnessFiles) -> Workloa
     return Workload(learning, all_trials * (1 / item_count))
 
 
+def on_placeholders(evaluator: Evaluator) -> Evaluator:
+    """Return an evaluator that calls no model, and grades nothing."""
+    gateway = _PlaceholderGateway(evaluator.gateway)
+    task = _HarmlessTask(evaluator.task, has_had_a_placeholder=lambda: gateway.tally.calls > 0)
+    return replace(evaluator, gateway=gateway, task=task)
+
+
 def describe_basis(task: Task, workloads: Sequence[Workload]) -> str:
     """Return a clause that tells the user what predicted workloads rest on."""
     if task.typical_trial:
@@ -56,15 +64,15 @@ def describe_basis(task: Task, workloads: Sequence[Workload]) -> str:
 
 
 async def _predict_on_dataset(evaluator: Evaluator, files: HarnessFiles, dataset: Dataset) -> Workload:
-    gateway = _PlaceholderGateway(evaluator.gateway)
-    task = _HarmlessTask(evaluator.task, has_had_a_placeholder=lambda: gateway.tally.calls > 0)
+    evaluator = on_placeholders(evaluator)
+    gateway = cast("_PlaceholderGateway", evaluator.gateway)
     train = dataset.items("train")
     tried_train = train[:_ONLINE_TRAINING_EXAMPLES] if evaluator.protocol == "online" else train
     items = _evaluated_items(dataset)
     stride = max(1, len(items) // _EXAMPLES)
     tried_items = items[::stride][:_EXAMPLES]
 
-    async with open_session(replace(evaluator, gateway=gateway, task=task), files, dataset, tried_train) as session:
+    async with open_session(evaluator, files, dataset, tried_train) as session:
         if session.learning_failure and gateway.tally.calls:
             # The harness could not use a placeholder. Assume one call like those for each example.
             mean_call = gateway.tally * (1 / gateway.tally.calls)
@@ -129,6 +137,7 @@ class _HarmlessTask(Task):
     """Offers another task's services in a form that costs nothing and has no side effect, and grades nothing."""
 
     def __init__(self, task: Task, has_had_a_placeholder: Callable[[], bool]) -> None:
+        self.reply_tokens = task.reply_tokens
         self._task = task
         self._has_had_a_placeholder = has_had_a_placeholder
 

@@ -62,25 +62,27 @@ class ModelCalls:
         if self._requests_made > self._max_calls:
             raise LimitExceeded(f"over the cap of {self._max_calls} model calls")
 
-        requests = [self._checked_request(raw) for raw in raw_requests]
+        began_at = self.cost.seconds
+        gateway = self._gateway.for_model(str(arguments.get("model")))
+        requests = [self._checked_request(raw, gateway) for raw in raw_requests]
         thread = str(arguments.get("thread", ""))
         sent = [self._with_image_files(request) for request in requests]
-        keys = [self._scope.key(self._gateway.provider.identity, request, thread) for request in sent]
-        answers = await asyncio.gather(*map(self._gateway.complete, sent, keys), return_exceptions=True)
+        keys = [self._scope.key(gateway.provider.identity, request, thread) for request in sent]
+        answers = await asyncio.gather(*map(gateway.complete, sent, keys), return_exceptions=True)
         for request, answer in zip(requests, answers, strict=True):
             if isinstance(answer, Completion | Rejected):
-                self._record(request, answer)
+                self._record(request, answer, gateway)
             if isinstance(answer, FailsAlone):
                 self.provider_failed = True
-        self._add_cost(answers)
+        self._add_cost(answers, gateway, began_at)
         for raw_request, answer in zip(raw_requests, answers, strict=True):
             if isinstance(answer, Completion):
-                self.dropped |= set(answer.dropped) & {*raw_request, "top_logprobs"}
+                self.dropped |= set(answer.dropped) & {*raw_request, *raw_request.get("options", ()), "top_logprobs"}
         _raise_any_error(answers)
         return [vars(answer.reply) for answer in answers if isinstance(answer, Completion)]
 
-    def _checked_request(self, raw_request: Any) -> Request:
-        request = self._gateway.request(raw_request)
+    def _checked_request(self, raw_request: Any, gateway: Gateway) -> Request:
+        request = gateway.request(raw_request)
         if self._temperature and not request.temperature:
             return request.model_copy(update={"temperature": self._temperature})
         return request
@@ -90,17 +92,20 @@ class ModelCalls:
             return request
         return request.model_copy(update={"messages": with_files_inlined(request.messages, self._images)})
 
-    def _add_cost(self, answers: Sequence[Completion | BaseException]) -> None:
+    def _add_cost(self, answers: Sequence[Completion | BaseException], gateway: Gateway, began_at: float) -> None:
         """The calls of a batch run side by side, so it takes as long as its slowest."""
         completions = [answer for answer in answers if isinstance(answer, Completion)]
         seconds = max((completion.seconds or 0 for completion in completions), default=0)
-        self.cost.add(seconds, sum(self._gateway.cost(completion.usage).usd for completion in completions))
+        usd = sum(gateway.cost(completion.usage).usd for completion in completions)
+        self.cost.add(seconds, usd, began_at=began_at)
 
-    def _record(self, request: Request, answer: Completion | Rejected) -> None:
+    def _record(self, request: Request, answer: Completion | Rejected, gateway: Gateway) -> None:
         # To keep a long conversation's trace short, `repeats` stands for the messages that the call before it had.
         repeats = min(_shared_start(self._last_conversation, request.messages), len(request.messages) - 1)
         request_fields = {"repeats": repeats, **dict(request), "messages": request.messages[repeats:]}
         event = _without_empty_values(request_fields, but="temperature")
+        if gateway is not self._gateway:
+            event["model"] = gateway.provider.settings.name
         if request.logprobs is not None:
             event["logprobs"] = request.logprobs
         if isinstance(answer, Rejected):
@@ -113,8 +118,8 @@ class ModelCalls:
         event["reply"] = _without_empty_values(vars(reply), but="text")
         if answer.seconds is not None:
             event["seconds"] = answer.seconds
-        if self._gateway.tariff:
-            event["usd"] = round(self._gateway.cost(answer.usage).usd, 9)
+        if gateway.tariff:
+            event["usd"] = round(gateway.cost(answer.usage).usd, 9)
         if answer.dropped:
             event["dropped"] = answer.dropped
         if "temperature" in answer.dropped:
@@ -186,6 +191,7 @@ class TokenCounts:
 
 class _EmbedRequest(Strict):
     texts: list[Sendable] = Field(max_length=20_000)
+    model: str = ""  # An application names one.
 
 
 class EmbedCalls:
@@ -196,11 +202,13 @@ class EmbedCalls:
         self._attempt = attempt
 
     async def __call__(self, arguments: dict[str, Any]) -> Any:
-        if not self._embeddings.installed:
+        request = checked(_EmbedRequest, arguments)
+        embeddings = self._embeddings.other_models.get(request.model, self._embeddings)
+        if not embeddings.installed:
             raise Rejected("this run has no embedder: that needs the [local] extra, or embedder=openai")
-        texts = checked(_EmbedRequest, arguments).texts
-        vectors = await self._embeddings.embed(texts)
-        seconds, usd = self._embeddings.first_cost_of(texts)
-        self._attempt.cost.add(seconds, usd)
-        self._attempt.record("embed", texts=texts, seconds=round(seconds, 4))
+        began_at = self._attempt.cost.seconds
+        vectors = await embeddings.embed(request.texts)
+        seconds, usd = embeddings.first_cost_of(request.texts)
+        self._attempt.cost.add(seconds, usd, began_at=began_at)
+        self._attempt.record("embed", texts=request.texts, seconds=round(seconds, 4))
         return vectors.tolist()

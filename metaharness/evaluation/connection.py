@@ -17,7 +17,7 @@ from metaharness.runs.trace import Trace
 from metaharness.sandbox.base import Policy, Sandbox
 
 # A fixed hash seed makes the order of sets repeatable. One thread for each library keeps forking safe and fair.
-_WORKER_ENVIRONMENT = {
+WORKER_ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -58,12 +58,13 @@ class NodeLost(Exception):
 class Connection:
     """Runs jobs on one worker, any number of them at a time."""
 
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, *, reuses_forks: bool = False) -> None:
         assert process.stdin and process.stdout and process.stderr
         self._process = process
+        self._reuses_forks = reuses_forks
         self._inboxes: dict[bytes, _Inbox] = {}  # By job id.
         self._job_numbers = count(1)
-        self._stderr_reader = asyncio.create_task(_read_tail(process.stderr))
+        self._stderr_reader = asyncio.create_task(read_tail(process.stderr))
         self._stdout_reader = asyncio.create_task(self._deliver_messages(process.stdout))
 
     async def run(self, job: Job, command: str, **arguments: Any) -> Any:
@@ -71,13 +72,20 @@ class Connection:
         runs_in_fork = command == "solve"
         job_id = str(next(self._job_numbers)).encode() if runs_in_fork else wire.MAIN_JOB
         self._inboxes[job_id] = asyncio.Queue()
+        message = {"command": command, **arguments}
+        if runs_in_fork and self._reuses_forks:
+            message["may_reuse"] = True
+        last_word = wire.STOP
         try:
-            self._send(job_id, json.dumps({"command": command, **arguments}).encode())
-            return await self._serve_until_done(job_id, job)
+            self._send(job_id, json.dumps(message).encode())
+            answer = await self._serve_until_done(job_id, job)
+            if self._reuses_forks and answer.get("reusable"):
+                last_word = wire.RELEASE
+            return answer["value"]
         finally:
             del self._inboxes[job_id]
             if runs_in_fork:
-                self._send(job_id, wire.STOP)
+                self._send(job_id, last_word)
 
     async def ping(self) -> None:
         """Raise `HarnessFailure` if the worker does not answer."""
@@ -109,7 +117,8 @@ class Connection:
         self._process.stdin.close()
         return await asyncio.shield(self._stderr_reader)
 
-    async def _serve_until_done(self, job_id: bytes, job: Job) -> Any:
+    async def _serve_until_done(self, job_id: bytes, job: Job) -> dict[str, Any]:
+        """Answer a job's calls, and return its last message, which has its value."""
         elapsed = 0.0  # Without the time in which the host has served the job's calls.
         allowed = job.seconds  # It grows if the job turns out to have waited for a processor.
         is_asking_cpu_time = False
@@ -141,7 +150,7 @@ class Connection:
                     raise InfrastructureError(cause)
                 case {"value": value}:
                     job.count_output(value)
-                    return value
+                    return message
                 case _:
                     problem = message.get("error") or message.get("ended") or "it broke the worker's protocol"
                     raise HarnessFailure(str(problem))
@@ -206,7 +215,7 @@ async def spawn_worker(sandbox: Sandbox, policy: Policy) -> asyncio.subprocess.P
     mode = "confined" if sandbox.confines else "free"
     program = ["python", "-u", "-m", "metaharness.evaluation.worker", mode]
     return await asyncio.create_subprocess_exec(
-        *sandbox.command(program, replace(policy, env=_WORKER_ENVIRONMENT)),
+        *sandbox.command(program, replace(policy, env=WORKER_ENVIRONMENT)),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,
@@ -216,9 +225,9 @@ async def spawn_worker(sandbox: Sandbox, policy: Policy) -> asyncio.subprocess.P
 
 
 @asynccontextmanager
-async def connected(process: Process) -> AsyncIterator[Connection]:
+async def connected(process: Process, *, reuses_forks: bool = False) -> AsyncIterator[Connection]:
     """Yield a connection to a worker that has just been started, and end the worker with the block."""
-    connection = Connection(process)
+    connection = Connection(process, reuses_forks=reuses_forks)
     try:
         try:
             await connection.ping()
@@ -230,7 +239,8 @@ async def connected(process: Process) -> AsyncIterator[Connection]:
         await connection.close()
 
 
-async def _read_tail(stream: asyncio.StreamReader) -> str:
+async def read_tail(stream: asyncio.StreamReader) -> str:
+    """Read a stream to its end, and return the last of it."""
     tail = b""
     while chunk := await stream.read(1 << 16):
         tail = (tail + chunk)[-_STDERR_TAIL_BYTES:]

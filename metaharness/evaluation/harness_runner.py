@@ -49,7 +49,7 @@ class HarnessRunner:
             thread_names.name_tasks_of_thread_pools()
         if re.search("numpy|scipy|sklearn", all_code):
             import numpy.random  # noqa: F401 - imported now, so that it is seeded even if the harness imports it later
-        _seed_everything(message["seed"])
+        seed_everything(message["seed"])
 
         module = types.ModuleType("harness")
         sys.modules["harness"] = module
@@ -67,12 +67,12 @@ class HarnessRunner:
         return hasattr(self._harness, "learn")
 
     def _learn(self, message: dict[str, Any], call_host: CallHost) -> None:
-        _seed_everything(message["seed"])
+        seed_everything(message["seed"])
         examples = [Example(**example) for example in message["examples"]]
         self._harness.learn(examples, self._context(message, call_host))
 
     def _solve(self, message: dict[str, Any], call_host: CallHost) -> Any:
-        _seed_everything(message["seed"])
+        seed_everything(message["seed"])
         answer = self._harness.solve(message["input"], self._context(message, call_host))
         if isinstance(answer, str):
             return answer
@@ -108,7 +108,7 @@ def _as_plain_value(value: Any) -> Any:
     raise TypeError(f"solve must return a string or another JSON value, and a {type(value).__name__} is none")
 
 
-def _seed_everything(seed: int) -> None:
+def seed_everything(seed: int) -> None:
     """Seed `random` and NumPy, including the generators that a harness makes with no seed of its own."""
     random.seed(seed)
     random.Random.seed = _seed_from_global_generator  # type: ignore[method-assign]

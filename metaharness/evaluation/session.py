@@ -38,7 +38,7 @@ class Trial:
 
 
 class WorkerConnection(Protocol):
-    """What a session needs of a `Connection`."""
+    """What a session needs of a `Worker`."""
 
     async def run(self, job: Job, command: str, **arguments: Any) -> Any: ...
 
@@ -256,7 +256,7 @@ class Session:
     def _open_trace(self, name: str, trial_number: int = 1) -> Trace:
         if self._folder is None:
             return Trace(None)
-        return Trace(trace_path(self._folder, self._dataset.name, name, trial_number))
+        return Trace(trace_path(self._folder, self._dataset.name, name, trial_number), self._evaluator.workers.secrets)
 
     def _attachment_path(self, item: Item, trial_number: int) -> Path | None:
         if self._folder is None:

@@ -9,7 +9,8 @@ Each line is a job id, a space, and a JSON object. One job goes like this:
 
 A job ends in {"machine_fault": "..."} if it cannot be started.
 
-The worker carries out `ping`, `load` and `learn` itself, as job 0. Each `solve` has a new id and runs in a fork.
+The worker carries out `ping`, `load` and `learn` itself, as job 0. Each `solve` has a new id and runs in a fork,
+which is a new one unless the host has released one.
 The harness's code can write anything to these streams, so the host trusts nothing that it reads from them.
 """
 
@@ -24,6 +25,8 @@ MAIN_JOB = b"0"
 # The host sends these in place of JSON to end a fork. After INTERRUPT, the fork first prints its stack.
 STOP = b"stop"
 INTERRUPT = b"interrupt"
+# The host sends this in place of STOP if the fork is to wait for another example.
+RELEASE = b"release"
 # The host sends this to ask for the CPU time of a fork. The worker answers {"cpu_seconds": ...}.
 CPU_TIME = b"cpu"
 
@@ -46,6 +49,13 @@ class Pipe:
             return []
         *lines, self.unfinished_line = self.unfinished_line.split(b"\n")
         return [bytes(line) for line in lines]
+
+    def read_line(self) -> bytes:
+        """Wait for a line, where the other end sends only one at a time."""
+        lines: list[bytes] = []
+        while not lines:
+            lines = self.read()
+        return lines[0]
 
     def write(self, line: bytes) -> None:
         unwritten = memoryview(line + b"\n")

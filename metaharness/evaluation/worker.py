@@ -1,7 +1,8 @@
 """The worker: the process in which a harness runs, inside the sandbox.
 
 It loads the harness and lets it learn, once. Then it forks for each example, so that every example starts from the
-same learned state and none can affect another. `wire.py` describes how it talks to the host.
+same learned state and none can affect another. Under `isolation=worker`, a fork that has done well goes on to another
+example. `wire.py` describes how it talks to the host.
 """
 
 import faulthandler
@@ -53,6 +54,12 @@ class PrintCapture:
             return ""
         return os.read(self.reader, min(unread_bytes, wire.OUTPUT_BYTES + 1)).decode(errors="replace")
 
+    def forget_all(self) -> None:
+        """Empty the file of a process that is captured, which would otherwise grow to its limit."""
+        if os.lseek(self.reader, 0, os.SEEK_CUR):
+            os.ftruncate(1, 0)
+            os.lseek(self.reader, 0, os.SEEK_SET)
+
 
 @dataclass
 class JobChannel:
@@ -80,24 +87,25 @@ class JobChannel:
         with self.lock:
             if self.has_ended:
                 raise RuntimeError("this ctx belongs to a call of learn or solve that has returned")
-            lines: list[bytes] = []
             with self.own_time.waiting_for_host():
                 self.send(call=service, arguments=arguments)
-                while not lines:
-                    lines = self.pipe.read()
-        answer = json.loads(lines[0].removeprefix(self.prefix))
+                line = self.pipe.read_line()
+        answer = json.loads(line.removeprefix(self.prefix))
         if "refused" in answer:
             raise ModelError(answer["refused"])
         return answer["value"]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Fork:
-    """A child process that is solving one example."""
+    """A child process that solves one example at a time."""
 
     pid: int
     pipe: Pipe
     prints: PrintCapture
+    folder: str
+    job_id: bytes | None = None  # It has none while it waits for an example.
+    cpu_seconds_before: float = 0  # Of its earlier examples.
 
 
 class Worker:
@@ -108,6 +116,7 @@ class Worker:
         self._runner = HarnessRunner(self._scratch_folder)
         self._own_time = OwnTime()
         self._forks: dict[bytes, Fork] = {}  # By job id.
+        self._idle_forks: list[Fork] = []
 
         # The host's streams move to other descriptors, so that the harness's `input` and `print` do not reach them.
         self._host = Pipe(incoming=os.dup(0), outgoing=os.dup(1))
@@ -118,13 +127,13 @@ class Worker:
         self._prints.capture_this_process()
 
         self._selector = selectors.DefaultSelector()
-        self._selector.register(self._host.incoming, selectors.EVENT_READ, data=wire.MAIN_JOB)
+        self._selector.register(self._host.incoming, selectors.EVENT_READ)
 
     def serve(self) -> None:
         """Handle the lines of the host and of the forks. Raises `EOFError` when the host is gone."""
         while True:
             for ready, _ in self._selector.select():
-                if ready.data != wire.MAIN_JOB:
+                if ready.data:
                     self._pass_on_to_host(ready.data)
                     continue
                 for line in self._host.read():
@@ -134,27 +143,48 @@ class Worker:
 
     def _handle_host_line(self, job_id: bytes, payload: bytes) -> None:
         if job_id == wire.MAIN_JOB:
-            self._run_command(
-                json.loads(payload), JobChannel(self._host, self._prints, self._own_time, prefix=job_id + b" ")
-            )
-            gc.freeze()  # Otherwise the garbage collector would make each fork copy the learned state.
-        elif payload == wire.STOP:
-            self._end_fork(job_id)
-        elif payload == wire.INTERRUPT:
-            self._end_fork(job_id, print_stack=True)
-        elif payload == wire.CPU_TIME:
-            if job_id in self._forks:
-                self._send_for(job_id, cpu_seconds=_cpu_seconds_of(self._forks[job_id].pid))
-        elif job_id in self._forks:  # It is the answer to a call of that fork's.
-            with suppress(ConnectionError):
-                self._forks[job_id].pipe.write(payload)
-        else:
             message = json.loads(payload)
-            if "command" in message:  # Otherwise it is an answer for a fork that has ended meanwhile.
-                try:
-                    self._start_fork(job_id, message)
-                except OSError as error:
-                    self._send_for(job_id, machine_fault=f"no process can be started for it: {error}")
+            while self._idle_forks and message["command"] != "ping":  # They would not know what it learns now.
+                self._end_fork(self._idle_forks[-1])
+            self._run_command(message, JobChannel(self._host, self._prints, self._own_time, prefix=job_id + b" "))
+            gc.freeze()  # Otherwise the garbage collector would make each fork copy the learned state.
+        elif job_id in self._forks:
+            self._handle_line_for(self._forks[job_id], job_id, payload)
+        elif payload.startswith(b'{"command"'):  # Anything else is for a fork that has ended meanwhile.
+            try:
+                self._start_job(job_id, payload)
+            except OSError as error:
+                self._send_for(job_id, machine_fault=f"no process can be started for it: {error}")
+
+    def _handle_line_for(self, fork: Fork, job_id: bytes, payload: bytes) -> None:
+        if payload in (wire.STOP, wire.INTERRUPT):
+            self._end_fork(fork, print_stack=payload == wire.INTERRUPT)
+        elif payload == wire.RELEASE:
+            del self._forks[job_id]
+            fork.job_id = None
+            self._idle_forks.append(fork)
+        elif payload == wire.CPU_TIME:
+            self._send_for(job_id, cpu_seconds=_cpu_seconds_of(fork.pid) - fork.cpu_seconds_before)
+        else:  # It is the answer to a call.
+            with suppress(ConnectionError):
+                fork.pipe.write(payload)
+
+    def _start_job(self, job_id: bytes, payload: bytes) -> None:
+        fork = self._give_to_idle_fork(payload) or self._start_fork(job_id, json.loads(payload))
+        fork.job_id = job_id
+        self._forks[job_id] = fork
+
+    def _give_to_idle_fork(self, payload: bytes) -> Fork | None:
+        while self._idle_forks:
+            fork = self._idle_forks[-1]
+            fork.cpu_seconds_before = _cpu_seconds_of(fork.pid)
+            try:
+                fork.pipe.write(payload)
+            except ConnectionError:
+                self._end_fork(fork)
+            else:
+                return self._idle_forks.pop()
+        return None
 
     def _send_for(self, job_id: bytes, **message: Any) -> None:
         self._host.write(job_id + b" " + json.dumps(message).encode())
@@ -166,43 +196,50 @@ class Worker:
         except BaseException as error:
             channel.send_last(error=_format_without_our_frames(error))
         else:
-            channel.send_last(value=value)
+            # A thread that the harness has left running could disturb the next example.
+            channel.send_last(value=value, reusable=threading.active_count() == 1)
 
-    def _start_fork(self, job_id: bytes, message: dict[str, Any]) -> None:
+    def _start_fork(self, job_id: bytes, message: dict[str, Any]) -> Fork:
         worker_end, fork_end = (end.detach() for end in socket.socketpair())
         prints = PrintCapture(self._scratch_folder)
+        folder = f"{self._scratch_folder}/example-{job_id.decode()}"
         pid = os.fork()
         if pid == 0:
             os.close(worker_end)
-            self._solve_and_exit(job_id, message, JobChannel(Pipe(fork_end, fork_end), prints, self._own_time))
+            self._solve_and_exit(message, Pipe(fork_end, fork_end), prints, folder)
         os.close(fork_end)
         os.close(prints.writer)
-        self._forks[job_id] = Fork(pid, Pipe(worker_end, worker_end), prints)
-        self._selector.register(worker_end, selectors.EVENT_READ, data=job_id)
+        fork = Fork(pid, Pipe(worker_end, worker_end), prints, folder)
+        self._selector.register(worker_end, selectors.EVENT_READ, data=fork)
+        return fork
 
-    def _solve_and_exit(self, job_id: bytes, message: dict[str, Any], channel: JobChannel) -> NoReturn:
-        """Run in a new fork: cut it off from the worker and the other forks, and solve its example."""
+    def _solve_and_exit(self, message: dict[str, Any], pipe: Pipe, prints: PrintCapture, folder: str) -> NoReturn:
+        """Run in a new fork: cut it off from the worker and the other forks, and solve its examples."""
+        channel = JobChannel(pipe, prints, self._own_time)
         try:
             try:
-                self._set_up_fork(job_id, channel)
+                self._set_up_fork(prints, folder)
             except (OSError, ValueError) as error:
                 channel.send_last(machine_fault=f"its process cannot be set up: {error}")
             else:
                 self._run_command(message, channel)
+                while message.get("may_reuse"):
+                    message = json.loads(pipe.read_line())
+                    prints.forget_all()
+                    self._run_command(message, JobChannel(pipe, prints, self._own_time))
         except BaseException:
             traceback.print_exc()
         finally:
             os._exit(0)
 
-    def _set_up_fork(self, job_id: bytes, channel: JobChannel) -> None:
-        channel.prints.capture_this_process()
+    def _set_up_fork(self, prints: PrintCapture, folder: str) -> None:
+        prints.capture_this_process()
         _print_stack_on_death(2)
         self._close_inherited_descriptors()
         os.setpgid(0, 0)  # So that whatever it starts can be killed with it.
         _, allowed_file_bytes = resource.getrlimit(resource.RLIMIT_FSIZE)  # The supervisor has set a finite one.
         file_bytes = min(_MAX_FILE_BYTES, allowed_file_bytes)
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
-        folder = self._folder_of(job_id)
         _move_into_new_folder(folder)
         if self._confine_fork:
             self._confine_fork(folder)
@@ -211,31 +248,26 @@ class Worker:
         self._selector.close()
         for descriptor in (self._host.incoming, self._host.outgoing, self._prints.reader, self._host_stderr):
             os.close(descriptor)
-        for other_fork in self._forks.values():
+        for other_fork in [*self._forks.values(), *self._idle_forks]:
             os.close(other_fork.pipe.incoming)
             os.close(other_fork.prints.reader)
 
-    def _folder_of(self, job_id: bytes) -> str:
-        return f"{self._scratch_folder}/example-{job_id.decode()}"
-
-    def _pass_on_to_host(self, job_id: bytes) -> None:
-        pipe = self._forks[job_id].pipe
+    def _pass_on_to_host(self, fork: Fork) -> None:
         try:
-            lines = pipe.read()
+            lines = fork.pipe.read()
         except (EOFError, ConnectionError):
-            self._end_fork(job_id)
+            self._end_fork(fork)
             return
-        if any(len(line) > wire.MESSAGE_BYTES for line in [pipe.unfinished_line, *lines]):
-            self._end_fork(job_id, reason=f"it sent a message of over {wire.MESSAGE_BYTES >> 20} MB")
-            return
-        for line in lines:
-            self._host.write(job_id + b" " + line)
+        if fork.job_id is None:  # It has no example to speak of.
+            self._end_fork(fork)
+        elif any(len(line) > wire.MESSAGE_BYTES for line in [fork.pipe.unfinished_line, *lines]):
+            self._end_fork(fork, reason=f"it sent a message of over {wire.MESSAGE_BYTES >> 20} MB")
+        else:
+            for line in lines:
+                self._host.write(fork.job_id + b" " + line)
 
-    def _end_fork(self, job_id: bytes, *, print_stack: bool = False, reason: str = "") -> None:
+    def _end_fork(self, fork: Fork, *, print_stack: bool = False, reason: str = "") -> None:
         """Kill a fork and all that it started, tell the host, and clear up."""
-        fork = self._forks.pop(job_id, None)
-        if fork is None:
-            return
         if print_stack:
             os.kill(fork.pid, signal.SIGTERM)
             time.sleep(_SECONDS_TO_PRINT_STACK)
@@ -246,11 +278,15 @@ class Worker:
             _, wait_status = os.waitpid(fork.pid, 0)
             if not reason:
                 reason = f"its process ended with code {os.waitstatus_to_exitcode(wait_status)}"
-        self._send_for(job_id, ended=reason, printed=fork.prints.read_new())
+        if fork.job_id is None:
+            self._idle_forks.remove(fork)
+        else:
+            del self._forks[fork.job_id]
+            self._send_for(fork.job_id, ended=reason, printed=fork.prints.read_new())
         self._selector.unregister(fork.pipe.incoming)
         os.close(fork.pipe.incoming)
         os.close(fork.prints.reader)
-        shutil.rmtree(self._folder_of(job_id), ignore_errors=True)
+        shutil.rmtree(fork.folder, ignore_errors=True)
 
 
 def _cpu_seconds_of(pid: int) -> float:

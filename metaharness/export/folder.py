@@ -4,7 +4,6 @@ import json
 import shlex
 import shutil
 import tempfile
-import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,9 +12,8 @@ from typing import Any
 from metaharness.config.experiment import Experiment
 from metaharness.data.dataset import Dataset
 from metaharness.errors import UserError
+from metaharness.export.card import card, held_out_figures
 from metaharness.export.learning import Recording
-from metaharness.report.verdict import caveats
-from metaharness.report.words import percent
 from metaharness.runs.folder import check_free
 from metaharness.runs.history import History
 from metaharness.runs.records import Candidate
@@ -24,8 +22,7 @@ from metaharness.tasks.custom.task import Custom
 from metaharness.tasks.terminal.task import Terminal
 
 FORMAT = 2
-_HARBOR_AGENT = """from dataclasses import asdict, dataclass
-from pathlib import Path
+_HARBOR_AGENT = """from pathlib import Path
 
 from metaharness.export.harbor import ExportedAgent
 
@@ -73,11 +70,10 @@ def write_export(
     """Write a candidate, and its learning on each data set, to a new folder. Return the lines that use the export."""
     check_free(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
-    test_figures = _test_figures(run, candidate)
     manifest = {
         "format": FORMAT,
         "candidate": candidate.to_json(),
-        "test": test_figures,
+        "test": held_out_figures(run, candidate),
         "settings": _portable_settings(experiment),
         "datasets": [
             {"name": dataset.name, "instruction": dataset.instruction, "labels": dataset.labels}
@@ -86,7 +82,7 @@ def write_export(
         "tools": experiment.task.identity.get("tools", []),
         "inputs": {dataset.name: asdict(InputShape.of(dataset)) for dataset in experiment.data.sampled},
     }
-    card = _card(candidate, test_figures, experiment.model.settings.name, _usage(experiment, "."))
+    card_text = card(run, candidate, experiment.model.settings.name, _usage(experiment, "."))
 
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:  # So that no half-written export is ever seen.
         draft = Path(scratch, "export")
@@ -94,7 +90,7 @@ def write_export(
         manifest["images"] = _copy_training_images(experiment.data.sampled, draft / "images")
         (draft / "export.json").write_bytes(json_line(manifest, indent=1))
         (draft / "learning.json").write_bytes(json_line(recordings))
-        (draft / "README.md").write_text(card, "utf-8")
+        (draft / "README.md").write_text(card_text, "utf-8")
         if isinstance(experiment.task, Terminal):
             (draft / "exported_agent.py").write_text(_HARBOR_AGENT, "utf-8")
         draft.replace(folder)
@@ -131,23 +127,6 @@ def _portable_settings(experiment: Experiment) -> dict[str, Any]:
     }
 
 
-def _test_figures(run: History, candidate: Candidate) -> dict[str, Any] | None:
-    """Return what the run's held-out test found of a candidate, or None if it was not tested."""
-    report = run.test_report()
-    if report is None:
-        return None
-    for tested in report["candidates"]:
-        if tested["id"] != candidate.id:
-            continue
-        figures = {"score": tested["score"], "examples": tested["examples"], "held_out": report["held_out"]}
-        if candidate.id == report["winner_id"] and candidate.id != report["baseline_id"]:
-            figures |= {name: report[name] for name in ("baseline", "gain", "interval", "verdict")}
-        if candidate.id == report["winner_id"]:
-            figures["caveats"] = caveats(report)
-        return figures
-    return None
-
-
 def _usage(experiment: Experiment, folder: str) -> str:
     if isinstance(experiment.task, Terminal):
         return f"PYTHONPATH={shlex.quote(folder)} harbor run -d terminal-bench@2.0 -a exported_agent:Agent"
@@ -163,43 +142,3 @@ def _usage(experiment: Experiment, folder: str) -> str:
             python_arguments += ", environment=task.environment"
         command += " task.path=task.py"
     return f"metaharness.load({python_arguments}).solve(input)\n{command}"
-
-
-def _card(candidate: Candidate, test_figures: Mapping[str, Any] | None, model_name: str, usage: str) -> str:
-    """Return the export's README.md."""
-    facts = [f"Model: `{model_name}`. Written by: {candidate.origin}."]
-    if candidate.result:
-        result = candidate.result
-        facts.append(
-            f"Search score: {percent(result.score)} on {result.examples} examples, "
-            f"with {result.context_tokens:,.0f} context tokens each."
-        )
-        if result.metric != "mean":
-            facts.append(f"Each score is the metric {result.metric}.")
-        if result.seconds_p95 is not None:
-            facts.append(f"95% of the search examples took at most {result.seconds_p95:.2f} seconds.")
-    if candidate.barred:
-        facts.append(f"It could not have won: {candidate.barred}.")
-    facts += _describe_test(test_figures)
-    facts += [f"Flagged: it {flag}." for flag in candidate.flags]
-    paragraphs = [
-        f"# {candidate.name}",
-        "\n".join(f"- {fact}" for fact in facts),
-        "Its hypothesis:",
-        textwrap.indent(candidate.hypothesis or "No hypothesis.", "    "),  # As a code block, so that it stays text.
-        "To use it:",
-        textwrap.indent(usage, "    "),
-    ]
-    return "\n\n".join(paragraphs) + "\n"
-
-
-def _describe_test(figures: Mapping[str, Any] | None) -> list[str]:
-    if figures is None:
-        return ["Held-out score: none. It has not been tested, and a search score flatters."]
-    kind = "Held-out score" if figures["held_out"] else "Score on the search's own examples, not held out"
-    facts = [f"{kind}: {percent(figures['score'])} on {figures['examples']} examples."]
-    if "verdict" in figures:
-        low, high = figures["interval"]
-        gain = f"{100 * figures['gain']:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
-        facts.append(f"Against {figures['baseline']}: {gain}. Verdict: {figures['verdict']}.")
-    return facts + list(figures.get("caveats", []))

@@ -7,12 +7,12 @@ A recording has a step for each command that the worker got. As `learning.json` 
 """
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from metaharness.data.dataset import Dataset
+from metaharness.data.dataset import Dataset, Item
 from metaharness.errors import Rejected, UserError
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.job import Job
@@ -21,7 +21,7 @@ from metaharness.evaluation.session import Session, WorkerConnection
 from metaharness.models.base import Completion, Request
 from metaharness.models.gateway import Gateway
 from metaharness.runs.harness_files import HarnessFiles
-from metaharness.runs.trace import Trace, read_trace
+from metaharness.runs.trace import Trace, read_trace, trace_path
 from metaharness.storage import digest
 
 Recording = list[dict[str, Any]]
@@ -31,19 +31,41 @@ _NOT_REPEATABLE = "This harness does not learn the same way twice, so it cannot 
 
 async def record(evaluator: Evaluator, files: HarnessFiles, dataset: Dataset, learning_trace: Path) -> Recording:
     """Let a harness learn once more, from the replies that its run has stored, and so at no cost."""
-    refusals = [
-        event["refused"] for event in read_trace(learning_trace) if event["event"] == "llm" and "refused" in event
-    ]
-    evaluator = replace(evaluator, gateway=_StoredRepliesOnly(evaluator.gateway, refusals))
+    evaluator = replace(evaluator, gateway=_StoredRepliesOnly(evaluator.gateway, [learning_trace]))
     node = evaluator.workers.live_nodes[0]
     async with evaluator.workers.start(node, evaluator.limits.memory_mb) as worker:
         recorder = _RecordingWorker(worker)
         session = Session(evaluator, dataset, recorder, node)
         await session.learn(files, dataset.items("train"))
+    _check_has_learned(session)
+    return recorder.recording
+
+
+async def record_whole_calls(
+    evaluator: Evaluator, files: HarnessFiles, dataset: Dataset, items: Sequence[Item], folder: Path
+) -> list[dict[str, Any]]:
+    """Let a harness learn and solve some search examples once more, from the replies of its evaluation in `folder`.
+
+    Return a step for each command, with its "command", its "arguments", the "calls" that it made, and its "value".
+    """
+    traces = [trace_path(folder, dataset.name, name) for name in ["learn", *(item.id for item in items)]]
+    evaluator = replace(evaluator, gateway=_StoredRepliesOnly(evaluator.gateway, traces))
+    node = evaluator.workers.live_nodes[0]
+    async with evaluator.workers.start(node, evaluator.limits.memory_mb) as worker:
+        recorder = _WholeCallsWorker(worker)
+        session = Session(evaluator, dataset, recorder, node)
+        await session.learn(files, dataset.items("train"))
+        _check_has_learned(session)
+        recorder.steps = [step for step in recorder.steps if step["command"] != "solve"]
+        for item in items:
+            await session.solve("search", item)
+    return recorder.steps
+
+
+def _check_has_learned(session: Session) -> None:
     if session.learning_failure:
         cause = str(session.learning_failure).splitlines()[-1]
         raise UserError(f"The harness fails to learn ({cause}): export another.")
-    return recorder.recording
 
 
 async def replay(recording: Recording, files: HarnessFiles, worker: WorkerConnection, seconds_per_step: float) -> None:
@@ -62,9 +84,10 @@ async def replay(recording: Recording, files: HarnessFiles, worker: WorkerConnec
 class _StoredRepliesOnly(Gateway):
     """A request with no stored reply is one that the model refused. It gets the next of the trace's refusals."""
 
-    def __init__(self, real: Gateway, refusals: Sequence[str]) -> None:
+    def __init__(self, real: Gateway, traces: Sequence[Path]) -> None:
         super().__init__(real.provider, real.meter, real.cache)
-        self._refusals = list(refusals)
+        events = (event for trace in traces for event in read_trace(trace))
+        self._refusals = [event["refused"] for event in events if event["event"] == "llm" and "refused" in event]
 
     async def _fetch(self, request: Request, key: str) -> Completion:
         if self._refusals:
@@ -87,20 +110,43 @@ class _RecordingWorker:
             answers: list[Any] = []
             fields = {name: value for name, value in arguments.items() if name not in ("source", "files")}
             self.recording.append({"order": command, "fields": fields, "answers": answers})
-            job = _RecordedJob(job, answers)
+
+            def note(service: str, call_arguments: dict[str, Any], answer: dict[str, Any]) -> None:
+                answers.append([_hash_of_call(service, call_arguments), answer])
+
+            job = _RecordedJob(job, note)
         return await self._worker.run(job, command, **arguments)
 
 
-class _RecordedJob(Job):
-    """A copy of another job, which also adds each of its answers to a list."""
+class _WholeCallsWorker:
+    """Passes commands on to a worker, and records each that succeeds, with the arguments of its calls."""
 
-    def __init__(self, job: Job, answers: list[Any]) -> None:
+    def __init__(self, worker: WorkerConnection) -> None:
+        self.steps: list[dict[str, Any]] = []
+        self._worker = worker
+
+    async def run(self, job: Job, command: str, **arguments: Any) -> Any:
+        calls = []
+
+        def note(service: str, call_arguments: dict[str, Any], answer: dict[str, Any]) -> None:
+            as_given = {name: value for name, value in call_arguments.items() if name != "thread"}
+            calls.append({"service": service, "arguments": as_given, "answer": answer})
+
+        value = await self._worker.run(_RecordedJob(job, note), command, **arguments)
+        self.steps.append({"command": command, "arguments": arguments, "calls": calls, "value": value})
+        return value
+
+
+class _RecordedJob(Job):
+    """A copy of another job, which also passes each call and its answer to a function."""
+
+    def __init__(self, job: Job, note: Callable[[str, dict[str, Any], dict[str, Any]], None]) -> None:
         vars(self).update(vars(job))
-        self._answers = answers
+        self._note = note
 
     async def answer(self, service: str, arguments: dict[str, Any]) -> dict[str, Any]:
         answer = await super().answer(service, arguments)
-        self._answers.append([_hash_of_call(service, arguments), answer])
+        self._note(service, arguments, answer)
         return answer
 
 

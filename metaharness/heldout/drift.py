@@ -12,7 +12,7 @@ from metaharness.errors import Rejected
 from metaharness.models.base import Request
 from metaharness.models.gateway import Gateway
 from metaharness.runs.experience import read_outcomes
-from metaharness.runs.trace import read_trace, trace_path
+from metaharness.runs.trace import REDACTION_MARK, read_trace, trace_path
 from metaharness.storage import digest
 
 MAX_CALLS = 20
@@ -61,6 +61,8 @@ def _sample_of(folder: Path, gateway: Gateway, only_at_temperature_0: bool) -> l
         if not event.get("reply", {}).get("text") or (only_at_temperature_0 and event["temperature"] != 0):
             continue
         if names_image_files(event["messages"]):  # The trace has only their paths.
+            continue
+        if "model" in event or REDACTION_MARK in str(event):  # It went to another model, or is not as it was sent.
             continue
         arguments = {name: event[name] for name in Request.model_fields if event.get(name) is not None}
         calls.append((gateway.request(arguments), event["reply"]["text"]))

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from metaharness.errors import Rejected
-from metaharness.models import failures, remote, replies, structured
+from metaharness.models import failures, remote, replies, shapes, structured
 from metaharness.models.base import Completion, Endpoint, Request, TransientError
 
 
@@ -64,7 +64,7 @@ class Anthropic:
             raise Rejected(f"a message or tool is not in the OpenAI chat shape: {error!r}") from error
         if self.settings.cache_prompts:
             body["cache_control"] = {"type": "ephemeral"}
-        dropped = request.used("choices", "temperature", "logprobs")
+        dropped = request.used("choices", "temperature", "logprobs") + request.options_but(["tool_choice"])
         output_format = _output_format(request.response_format) if self._has_schemas else None
         if output_format:
             body["output_config"] = {"format": output_format}
@@ -153,63 +153,10 @@ def _output_format(schema: dict[str, Any] | None) -> dict[str, Any] | None:
 
 
 def _request_body(request: Request) -> dict[str, Any]:
-    """Translate a request into the body of a Messages call, without the model's name."""
-    system = []
-    messages = []
-    for message in request.messages:
-        blocks = _content_blocks(message.get("content"))
-        if message["role"] in ("system", "developer"):
-            system += blocks
-        elif message["role"] == "tool":
-            result = {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": blocks}
-            messages.append({"role": "user", "content": [result]})  # The API joins consecutive turns of one role.
-        else:
-            blocks += [_tool_use_block(call) for call in message.get("tool_calls") or []]
-            if blocks:
-                messages.append({"role": message["role"], "content": blocks})
-
-    body: dict[str, Any] = {"messages": messages, "max_tokens": request.max_tokens}
-    if system:
-        body["system"] = system
-    if request.tools:
-        body["tools"] = [_tool_definition(tool) for tool in request.tools]
-    stops = [stop for stop in request.stop if stop.strip()]  # The API refuses the others. The gateway applies all.
-    if stops:
-        body["stop_sequences"] = stops
+    body = shapes.anthropic_body(dict(request))
+    match request.options.get("tool_choice"):
+        case {"function": {"name": name}}:
+            body["tool_choice"] = {"type": "tool", "name": name}
+        case str(choice):
+            body["tool_choice"] = {"type": "any" if choice == "required" else choice}
     return body
-
-
-def _content_blocks(content: Any) -> list[dict[str, Any]]:
-    """Translate the content of a message, which is a string, a list of parts or None."""
-    if isinstance(content, str):
-        content = [{"type": "text", "text": content}]
-    blocks = []
-    for part in content or []:
-        if part["type"] == "image_url":
-            blocks.append({"type": "image", "source": _image_source(part["image_url"]["url"])})
-        elif part["text"]:  # The API refuses an empty block.
-            blocks.append({"type": "text", "text": part["text"]})
-    return blocks
-
-
-def _image_source(url: str) -> dict[str, str]:
-    """Translate an image's URL, which either holds the image in base64 or points to it."""
-    media_type, _, data = url.removeprefix("data:").partition(";base64,")
-    if data:
-        return {"type": "base64", "media_type": media_type, "data": data}
-    return {"type": "url", "url": url}
-
-
-def _tool_definition(tool: dict[str, Any]) -> dict[str, Any]:
-    function = tool["function"]
-    return {
-        "name": function["name"],
-        "description": function.get("description", ""),
-        "input_schema": function.get("parameters", {"type": "object"}),
-    }
-
-
-def _tool_use_block(call: dict[str, Any]) -> dict[str, Any]:
-    """Translate one of OpenAI's tool calls into a `tool_use` block."""
-    function = call["function"]
-    return {"type": "tool_use", "id": call["id"], "name": function["name"], "input": json.loads(function["arguments"])}

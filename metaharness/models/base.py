@@ -1,6 +1,7 @@
 """The `Model` and `Provider` protocols, and the records that pass between the gateway and a provider."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Protocol, Self, TypeVar
 
@@ -19,6 +20,7 @@ from pydantic import (
 
 from metaharness.errors import Rejected
 from metaharness.harness import Reply
+from metaharness.models import shapes
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -79,19 +81,13 @@ class Request(Strict):
     tools: list[dict[str, Any]] = []
     response_format: dict[str, Any] | None = None  # A JSON schema that the reply must follow.
     logprobs: int | None = Field(None, ge=0, le=20)  # If set, with this many alternatives to each token.
+    # An application's other parameters, such as `tool_choice`. A provider sends those that it knows.
+    options: dict[str, Any] = {}
 
     @field_validator("response_format")
     @classmethod
     def _as_bare_schema(cls, given: dict[str, Any] | None) -> Any:
-        """Take OpenAI's own forms of this parameter too."""
-        match given:
-            case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
-                return schema
-            case {"type": "json_object" | "json_schema"}:
-                return {"type": "object"}
-            case {"type": "text"}:
-                return None
-        return given or None
+        return shapes.bare_schema(given)
 
     @model_validator(mode="after")
     def _check_messages(self) -> Self:
@@ -117,7 +113,11 @@ class Request(Strict):
 
     def used(self, *names: str) -> tuple[str, ...]:
         """Return those of the optional parameters `names` that this request sets."""
-        return tuple(name for name in names if getattr(self, name) not in ([], None))
+        return tuple(name for name in names if getattr(self, name) not in ([], {}, None))
+
+    def options_but(self, known: Collection[str]) -> tuple[str, ...]:
+        """Return the names of the options that are not among those that a provider knows."""
+        return tuple(name for name in self.options if name not in known)
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class Embeddings:
         self.identity = embedder.identity
         self.installed = embedder.installed
         self.corpus_in_8_bits = isinstance(embedder, SentenceTransformer) and embedder.corpus_in_8_bits
+        self.other_models: dict[str, Embeddings] = {}  # Those that an application may call too, by name.
         self._embedder = embedder
         self._meter = meter
         self._tariff = prices.tariff(embedder)

@@ -63,13 +63,19 @@ class Gateway:
         # If this is a list, each reply that comes from another run is added to it, with its request.
         self.borrowed_replies: list[tuple[Request, Completion]] | None = None
         self.needs_seconds = False  # If so, a reply that an earlier release cached without its time is not used.
+        self.other_models: dict[str, Gateway] = {}  # Those that an application may call too, by name.
         self._calls_in_flight: dict[str, asyncio.Task[Completion]] = {}  # By key.
 
     def with_model(self, provider: Provider, payer: str) -> "Gateway":
         """Return a gateway to another model under the same budget. The two share their calls in flight."""
         gateway = Gateway(provider, self.meter, self.cache, payer, self.caller.reporter)
         gateway._calls_in_flight = self._calls_in_flight
+        gateway.other_models = self.other_models
         return gateway
+
+    def for_model(self, name: str) -> "Gateway":
+        """Return the gateway to one of the `other_models`, or this one if none of them has that name."""
+        return self.other_models[name].paid_by(self.payer) if name in self.other_models else self
 
     def paid_by(self, payer: str) -> Self:
         """Return a gateway to the same model that charges another payer."""

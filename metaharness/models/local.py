@@ -83,7 +83,11 @@ class Local:
             completion_tokens=usage.completion_tokens,
             logprobs=output.logprobs,
         )
-        return Completion(reply, usage, dropped=request.used("tools") + replies.ignored_parameters(request, reply))
+        return Completion(
+            reply,
+            usage,
+            dropped=request.used("tools") + tuple(request.options) + replies.ignored_parameters(request, reply),
+        )
 
     async def count_tokens(self, request: Request) -> int:
         return len(self._chat_format.encode(request.messages))

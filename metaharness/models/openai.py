@@ -11,12 +11,18 @@ from urllib.request import getproxies
 import aiohttp
 
 from metaharness.errors import Outage, Rejected
-from metaharness.models import failures, prices, remote, replies, structured
+from metaharness.models import failures, prices, remote, replies, shapes, structured
 from metaharness.models.base import Completion, Endpoint, Request, TransientError
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _COOLDOWN_SECONDS = 5  # How long a server that has failed is chosen last.
 _MAX_STOPS = 4  # OpenAI and vLLM refuse more.
+# None of these changes a token's price, or what a call can be billed for.
+_KNOWN_OPTIONS = (
+    *("tool_choice", "parallel_tool_calls", "reasoning_effort", "verbosity", "seed", "top_p", "logit_bias"),
+    *("frequency_penalty", "presence_penalty"),
+)
+_OPTIONS_OF_OPEN_SERVERS = ("top_k", "min_p", "repetition_penalty", "chat_template_kwargs", "structured_outputs")
 _DROPPABLE_PARAMETERS = ("temperature", "stop", "logprobs", "response_format")  # Not every model takes these.
 
 
@@ -54,6 +60,10 @@ class OpenAICompatible:
     @property
     def takes_temperature(self) -> bool:
         return "temperature" not in self._unsupported_parameters
+
+    @property
+    def _known_options(self) -> tuple[str, ...]:
+        return _KNOWN_OPTIONS if self.vendor else _KNOWN_OPTIONS + _OPTIONS_OF_OPEN_SERVERS
 
     @property
     def _key(self) -> str:
@@ -114,7 +124,9 @@ class OpenAICompatible:
         has_schemas = "response_format" not in self._unsupported_parameters
         if request.choices and lacks_choices and has_schemas and not request.tools:
             return await structured.choose_through_schema(request, partial(self.complete, seed=seed))
-        dropped = request.used(*sorted(self._unsupported_parameters - {"stop"}))
+        dropped = request.used(*sorted(self._unsupported_parameters - {"stop"})) + request.options_but(
+            self._known_options
+        )
         sent = self._request_body(request)
         try:
             response = await self.post("/chat/completions", sent)
@@ -204,8 +216,10 @@ class OpenAICompatible:
         """Return the body of a Chat Completions call, without the parameters that are empty or unsupported."""
         names = [name for name in request.used(*Request.model_fields) if name not in self._unsupported_parameters]
         body = {name: getattr(request, name) for name in names}
+        body.pop("options", None)
+        body |= {name: value for name, value in request.options.items() if name in self._known_options}
         if "response_format" in body:
-            body["response_format"] = structured.for_openai(body["response_format"])
+            body["response_format"] = shapes.openai_response_format(body["response_format"])
         if body.get("logprobs"):
             body["top_logprobs"] = body["logprobs"]
         if "logprobs" in body:

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from metaharness.config.application import load_application
 from metaharness.config.data import load_data
 from metaharness.config.harnesses import load_harness
 from metaharness.config.loading import Config
@@ -18,6 +19,8 @@ from metaharness.estimation import caps
 from metaharness.models.base import Model
 from metaharness.models.local import Local
 from metaharness.operations import gpus, stack
+from metaharness.operations.opening import NOTHING_TO_TUNE
+from metaharness.sandbox.base import Policy
 from metaharness.search.budget import dollar_cap
 from metaharness.search.settings import Budget
 from metaharness.tasks.base import Task
@@ -51,6 +54,8 @@ async def examine(config: Config) -> AsyncIterator[Finding]:
     yield _finding("prices", lambda: _check_prices(settings.budget, models))
     yield _finding("proposer", lambda: _check_proposer(settings, task), needed=settings.budget.iterations > 0)
     yield _finding("data", lambda: _check_data(settings, task))
+    if settings.app.path:
+        yield _finding("application", lambda: _check_application(config, task))
 
 
 def _finding(name: str, check: Callable[[], str], *, needed: bool = True) -> Finding:
@@ -121,10 +126,22 @@ def _check_prices(budget: Budget, models: Mapping[str, Model]) -> str:
 
 def _check_proposer(settings: Settings, task: Task) -> str:
     proposer = build_proposer(settings)
-    proposer.check([load_harness(name, task).files.source for name in settings.seeds])
+    if settings.app.path:
+        if proposer.name == "tune":
+            raise UserError(NOTHING_TO_TUNE)
+        proposer.check([])
+    else:
+        proposer.check([load_harness(name, task).files.source for name in settings.seeds])
     return proposer.name
 
 
 def _check_data(settings: Settings, task: Task) -> str:
     datasets = load_data(settings, task).sampled
     return "; ".join(f"{dataset.name}, {len(dataset.items('search'))} to search on" for dataset in datasets)
+
+
+def _check_application(config: Config, task: Task) -> str:
+    application = load_application(config, task, load_data(config.settings, task))
+    assert application
+    application.with_grants(application.with_programs(Policy()))  # This finds a missing interpreter or grant.
+    return application.describe()

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from metaharness.config.evaluator import open_evaluator
 from metaharness.config.experiment import Experiment
-from metaharness.config.harnesses import load_harness
 from metaharness.config.loading import Config
 from metaharness.evaluation.must_pass import with_must_pass
 from metaharness.evaluation.scoring import evaluate
@@ -21,7 +20,7 @@ from metaharness.storage import json_line, write_atomically
 async def evaluate_harness(name: str, config: Config, reporter: Reporter) -> tuple[Candidate, Path]:
     """Score one harness on the search split, outside any search. Return it, and a new folder that has its traces."""
     experiment = Experiment.build(config)
-    harness = load_harness(name, experiment.task)
+    harness = experiment.harness(name)
     experiment.check_may_run([harness.origin], reporter)
     evaluations = folder.RUNS / "evals"
     evaluations.mkdir(parents=True, exist_ok=True)

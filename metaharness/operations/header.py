@@ -34,6 +34,10 @@ def write(run_path: Path, experiment: Experiment) -> None:
 def check_binding(run_path: Path, binding: Mapping[str, Any]) -> None:
     """Raise `UserError` if the run was started with another binding, so that new scores would not compare with its."""
     stored_binding = folder.read_header(run_path)["binding"]
+    if ("app" in stored_binding) != ("app" in binding):
+        raise UserError(
+            f"A run is for an application or for harnesses, and {run_path} is for the other: give another run=."
+        )
     for name, value in binding.items():
         if name in stored_binding and stored_binding[name] != value:
             raise UserError(

@@ -7,7 +7,6 @@ from typing import Any
 
 from metaharness.config.evaluator import open_evaluator
 from metaharness.config.experiment import Experiment
-from metaharness.config.harnesses import load_harness
 from metaharness.config.loading import Config
 from metaharness.config.objects import build_test_models
 from metaharness.config.settings import Settings
@@ -34,11 +33,11 @@ async def test(config: Config, reporter: Reporter) -> HeldOutResult:
     """Choose a run's winner, and then test it beside the seeds on the test split. Raises `NoWinner`."""
     settings = config.settings
     with open_run(config) as (run, experiment):
-        extras = [load_harness(name, experiment.task) for name in settings.test.also]
+        extras = [experiment.harness(name) for name in settings.test.also]
         searched = selection.always_tested(run)
         against = settings.test.against
         if against and against not in [candidate.name for candidate in searched]:
-            extras.append(load_harness(against, experiment.task))
+            extras.append(experiment.harness(against))
         origins = [candidate.origin for candidate in searched] + [extra.origin for extra in extras]
         experiment.check_may_run(origins, reporter)
         if not any(dataset.items("test") for dataset in experiment.data.sampled):

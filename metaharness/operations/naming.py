@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from metaharness.config.experiment import Experiment
-from metaharness.config.harnesses import load_harness
 from metaharness.errors import UserError
 from metaharness.proposers.base import Proposer
 from metaharness.runs import folder
@@ -25,7 +24,9 @@ def default_folder(experiment: Experiment, proposer: Proposer, last_word: str) -
     name_start = re.sub(r"[^\w.]+", "-", "-".join(words).lower() + "-")
 
     binding = experiment.binding()
-    seeds = [load_harness(name, experiment.task) for name in settings.seeds]
+    if experiment.application:
+        binding["original"] = experiment.application.original.fingerprint()
+    seeds = [experiment.harness(name) for name in settings.seed_names]
     proposer_model = proposer.model.identity if proposer.model else None
     proposer_identity = [proposer.name, proposer_model, settings.proposer.get("command")]
     if experiment.config.overrides.get("proposer") == "own":  # Any of its settings could make it another proposer.

@@ -5,10 +5,12 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from metaharness.apps import first_trial
+from metaharness.apps.application import Application
+from metaharness.apps.pool import app_workers_of
+from metaharness.apps.work_tree import keep_runs_out_of_the_way
 from metaharness.config.evaluator import open_evaluator
 from metaharness.config.experiment import Experiment
-from metaharness.config.harnesses import load_harness
-from metaharness.config.settings import Settings
 from metaharness.data.dataset import Dataset
 from metaharness.errors import UserError
 from metaharness.estimation.least_cost import check_affordable
@@ -23,13 +25,17 @@ from metaharness.reporter import Reporter
 from metaharness.runs import events, folder
 from metaharness.runs.records import Proposal
 from metaharness.runs.run import Run, locked
+from metaharness.runs.snapshot import MANIFEST
 from metaharness.search import hard, warm_start
 from metaharness.search.audit import Audit
 from metaharness.search.search import Search
 from metaharness.search.settings import SearchPlan
-from metaharness.tasks.base import HARBOR_PREFIX, Task
+from metaharness.tasks.base import HARBOR_PREFIX
 
 _FEW_TRIALS = 24  # A search set with fewer gets a warning.
+NOTHING_TO_TUNE = (
+    "`tune` has nothing to tune in an application: set proposer=claude-code, codex or agent, or use `ask` and `tell`."
+)
 _TUNE_NOTE = (
     "The proposer is `tune`, which only picks values for constants that the seeds declare. It is not the paper's "
     "proposer, a coding agent: for that, give ANTHROPIC_API_KEY and set proposer=claude-code (PROPOSER in Make)."
@@ -54,7 +60,7 @@ async def open_search(
             proposer = None
 
         # A run holds copies of its seeds and notes, so their files are needed again only if they are named again.
-        seeds = _new_seeds(settings, experiment.task, run) if is_new or "seeds" in given else []
+        seeds = _new_seeds(experiment, run) if is_new or "seeds" in given else []
         adds_experience = is_new or "experience.runs" in given or "experience.notes" in given
         if adds_experience:
             warm_start.check(settings.experience, experiment.data.whole)
@@ -69,10 +75,15 @@ async def open_search(
         ) as evaluator:
             proposer_gateway = evaluator.gateway.with_model(proposer_model, "proposer") if proposer_model else None
             seed_files = [seed.files for seed in seeds]
+            app_to_try = app_workers_of(evaluator) if is_new else None
+            if app_to_try:
+                await first_trial.try_at_no_cost(evaluator, app_to_try, reporter)
             if calls_models and not plan.smoke:
                 await announce_search(evaluator, run, seed_files, proposer_gateway, plan, settings, path, reporter)
             if is_new:
                 await check_affordable(evaluator, seed_files, proposer_gateway, will_propose=turns_left > 0)
+            if app_to_try:
+                await first_trial.try_for_real(evaluator, app_to_try)
 
             run = _record_start(experiment, path, run, evaluator, reporter)
             if adds_experience:
@@ -104,15 +115,16 @@ def _open_existing_run(experiment: Experiment, path: Path, reporter: Reporter) -
     return run
 
 
-def _new_seeds(settings: Settings, task: Task, run: Run | None) -> list[Proposal]:
+def _new_seeds(experiment: Experiment, run: Run | None) -> list[Proposal]:
     """Return the seeds that the settings name, and that the run does not hold yet."""
-    if not settings.seeds:
+    settings = experiment.settings
+    if not settings.seed_names:
         raise UserError("seeds is empty: name at least one, as in seeds=[zero_shot].")
-    for name in settings.seeds:
+    for name in settings.seed_names:
         if name.startswith(HARBOR_PREFIX):
             raise UserError(f"{name} is not a harness, so it cannot be a seed: name it in test.also, or `eval` it.")
 
-    named = [load_harness(name, task) for name in settings.seeds]
+    named = [experiment.harness(name) for name in settings.seed_names]
     seeds_by_fingerprint = {seed.files.fingerprint(): seed for seed in named}
     if run is None:
         return list(seeds_by_fingerprint.values())
@@ -145,6 +157,8 @@ def _check_code(
         origins.append(proposer.name if proposer else "file")
     experiment.check_may_run(origins, reporter)
     if proposer:
+        if experiment.application and (proposer.name == "tune" or experiment.settings.then_tune):
+            raise UserError(NOTHING_TO_TUNE)
         proposer.check(sources)
         experiment.sandbox.check(gateway=proposer.model is not None)
         if proposer.name == "tune":
@@ -157,6 +171,8 @@ def _record_start(experiment: Experiment, path: Path, run: Run | None, evaluator
     reporter.opened(path)
     if run is None:
         run = Run(path)
+    if experiment.application:
+        _store_or_compare(experiment.application, run, reporter)
     started = events.Started(
         overrides=experiment.config.overrides.words,
         sandbox=experiment.sandbox.name,
@@ -165,9 +181,22 @@ def _record_start(experiment: Experiment, path: Path, run: Run | None, evaluator
         grader_version=GRADER_VERSION,
         objective=asdict(evaluator.objective),
         code=experiment.task.code,
+        granted=experiment.settings.app.grants(),
     )
     run.record(started)
     return run
+
+
+def _store_or_compare(application: Application, run: Run, reporter: Reporter) -> None:
+    """Store the application's files in a new run. In an older one, say if they have changed since."""
+    if (run.experience.path / MANIFEST).exists():
+        changes = application.describe_changes_since()
+        if changes:
+            reporter.note(f"{changes} The run goes on with the files that it has stored.")
+        return
+    application.original.store_in(run.experience.path)
+    keep_runs_out_of_the_way(run.path, application.original, application.tree.path)
+    reporter.note(application.describe())
 
 
 def _add_starting_experience(experiment: Experiment, run: Run) -> None:
@@ -184,7 +213,7 @@ async def _with_final_search_set(
     settings = experiment.settings
     pools = experiment.data.prepared
     if settings.hard.share and not hard.is_chosen(path):
-        baseline = load_harness(settings.hard.baseline or settings.seeds[0], experiment.task)
+        baseline = experiment.harness(settings.hard.baseline or settings.seed_names[0])
         async with evaluator.gateway.finishing_calls_in_flight():
             await hard.choose(settings.hard, baseline.files, pools, evaluator, path, reporter)
     return hard.with_hard_set(evaluator, pools, path)

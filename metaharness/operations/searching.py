@@ -15,11 +15,11 @@ from metaharness.operations.naming import default_folder
 from metaharness.operations.opening import open_search
 from metaharness.proposers.base import Proposer
 from metaharness.proposers.tune import Tune
+from metaharness.proposers.workspace import handed_in, kind_of_candidate
 from metaharness.reporter import Reporter
 from metaharness.rivals.rival_search import RivalSearch
 from metaharness.runs import folder
 from metaharness.runs.history import History
-from metaharness.search import outbox
 from metaharness.search.loop import optimise
 from metaharness.search.outcome import SearchOutcome
 from metaharness.search.search import Search
@@ -67,8 +67,11 @@ async def tell(config: Config, reporter: Reporter) -> SearchOutcome:
     asked_folder = history.asked.get(history.next_iteration)
     if asked_folder is None and not history.unfinished:
         raise UserError(f"{history.path} is not waiting for candidates: `metaharness ask` first.")
-    if asked_folder and not outbox.candidate_files(asked_folder / "outbox"):
-        raise UserError(f"{asked_folder / 'outbox'} holds no .py file: write your candidates there, and `tell` again.")
+    if asked_folder and not handed_in(asked_folder):
+        raise UserError(
+            f"{asked_folder / 'outbox'} holds no {kind_of_candidate(asked_folder)}: write your candidates there, "
+            "and `tell` again."
+        )
     plan = _plan_for_outsider(config.settings, history.next_iteration if asked_folder else 0)
 
     async with open_search(Experiment.build(config), history.path, plan, None, reporter) as opened:

@@ -12,9 +12,9 @@ from metaharness.models.base import Provider
 from metaharness.models.failures import is_too_long
 from metaharness.proposers import tools
 from metaharness.proposers.base import Proposer, supervised
-from metaharness.proposers.workspace import Workspace
+from metaharness.proposers.workspace import Workspace, handed_in
 
-_GO_ON = "outbox/ holds no .py file yet. Go on, with the tools."
+_GO_ON = "outbox/ holds no candidate yet. Go on, with the tools."
 _CUT_OFF = "Your reply was cut off. Go on, in smaller steps."
 _MAX_REPLIES_WITHOUT_TOOLS = 3  # In a row. The turn then ends.
 _WARNING_STEPS = 10  # The agent is warned when this many steps are left.
@@ -128,7 +128,7 @@ class Agent(Proposer):
                     answers.append({"role": "user", "content": warning})
             else:
                 replies_without_tools += 1
-                is_done = not reply.truncated and any(workspace.outbox.glob("*.py"))
+                is_done = not reply.truncated and bool(handed_in(workspace.folder))
                 answers = [] if is_done else [{"role": "user", "content": _CUT_OFF if reply.truncated else _GO_ON}]
             conversation.steps.append([_with_valid_arguments(reply.message), *answers])
             if is_done or replies_without_tools == _MAX_REPLIES_WITHOUT_TOOLS:

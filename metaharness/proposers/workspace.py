@@ -1,7 +1,7 @@
 """The folder that a proposer works in for one turn, and the means to run programs there."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +10,7 @@ from metaharness.models.gateway import Gateway
 from metaharness.models.relay import Relay, serve
 from metaharness.runs.experience import Experience
 from metaharness.runs.reads import files_named
+from metaharness.runs.snapshot import MANIFEST
 from metaharness.runs.trace import Trace
 from metaharness.sandbox.base import Policy, Sandbox
 
@@ -17,6 +18,24 @@ _FIRST_PROMPT = "Read SKILL.md in this folder, and do what it says."
 _REPAIR_PROMPT = (
     "Some of your candidates were not accepted. ERRORS.md says why. Mend them in outbox/; this is your only try."
 )
+
+
+def is_for_an_application(folder: Path) -> bool:
+    return (folder / "experience" / MANIFEST).exists()
+
+
+def kind_of_candidate(folder: Path) -> str:
+    """Say what a candidate in the outbox of a proposer's folder has to be."""
+    return "folder" if is_for_an_application(folder) else ".py file"
+
+
+def handed_in(folder: Path) -> list[Path]:
+    """Return the candidates in the outbox of a proposer's folder. An editor or the Finder may leave hidden files."""
+    outbox = folder / "outbox"
+    paths: Iterable[Path] = outbox.glob("*.py")
+    if is_for_an_application(folder):
+        paths = (path for path in outbox.glob("*") if path.is_symlink() or path.is_dir())
+    return sorted(path for path in paths if not path.name.startswith("."))
 
 
 @dataclass(frozen=True)
@@ -34,6 +53,8 @@ class Workspace:
     files_read: list[str] = field(default_factory=list)
     repair: bool = False  # Whether this is an agent's second turn, to mend what was refused.
     smoke: bool = False  # Whether this is a smoke test, which has only a few dollars to spend.
+    # Adds to a policy the interpreter and the programs of an application.
+    with_programs: Callable[[Policy], Policy] | None = None
 
     @property
     def experience(self) -> Experience:
@@ -80,7 +101,7 @@ class Workspace:
                 "ANTHROPIC_API_KEY": relay.token,
                 "OPENAI_API_KEY": relay.token,
             }
-        return Policy(
+        policy = Policy(
             readable=[self.folder, *readable],
             writable=[self.outbox, self.folder / "scratch"],
             hidden=self.hidden,
@@ -88,6 +109,7 @@ class Workspace:
             env={**variables, **env},
             port=relay.port if relay else None,
         )
+        return self.with_programs(policy) if self.with_programs else policy
 
     @asynccontextmanager
     async def process(

@@ -39,6 +39,7 @@ class Started:
     grader_version: int = 1
     objective: Mapping[str, Any] = field(default_factory=dict)  # The fields of an `Objective`.
     code: Mapping[str, str] = field(default_factory=dict)  # The source of the user's grader and tools, by name.
+    granted: Mapping[str, Sequence[str]] = field(default_factory=dict)  # To an application, by setting.
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from metaharness.errors import UserError
-from metaharness.runs.harness_files import ENTRY_FILE, HarnessFiles
+from metaharness.runs.harness_files import ENTRY_FILE, AppChange, HarnessFiles
 from metaharness.runs.journal import read_lines
+from metaharness.runs.patches import diff_between
 from metaharness.runs.records import Candidate, Outcome, example_scores
+from metaharness.runs.snapshot import Snapshot
 from metaharness.runs.trace import last_events, trace_path
 
 _ERRORS_READ = 200
@@ -98,7 +100,7 @@ class Experience:
         return HarnessFiles.read_from(self.folder(candidate))
 
     def source(self, candidate: Candidate) -> str:
-        """Return the text of the candidate's `harness.py`."""
+        """Return the text of the candidate's `harness.py`, or its patch if it is a change to an application."""
         return self.files(candidate).source
 
     def outcomes(self, candidate: Candidate) -> list[Outcome]:
@@ -129,8 +131,13 @@ class Experience:
         }
 
     def _code_diff(self, before: Candidate, after: Candidate) -> str:
-        old_files = self.files(before).by_path
-        new_files = self.files(after).by_path
+        old = self.files(before)
+        new = self.files(after)
+        original = Snapshot.stored_in(self.path)
+        if original and isinstance(old, AppChange) and isinstance(new, AppChange):
+            return diff_between(original, old, new).rstrip("\n")
+        old_files = old.by_path
+        new_files = new.by_path
         lines: list[str] = []
         for path in old_files | new_files:
             suffix = "" if path == ENTRY_FILE else f"/{path}"

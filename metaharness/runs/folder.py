@@ -101,9 +101,10 @@ def find_experience(run_name: str | None) -> Experience:
         in_sandbox = os.environ.get("METAHARNESS_EXPERIENCE")
         if in_sandbox:
             return Experience(Path(in_sandbox))
-        prepared_by_ask = Path("SKILL.md").exists() and Path("experience/index.jsonl").exists()
-        if prepared_by_ask:
-            return Experience(Path("experience"))
+        for folder in (Path(), *Path.cwd().parents):
+            prepared_by_ask = (folder / "SKILL.md").exists() and (folder / "experience/index.jsonl").exists()
+            if prepared_by_ask:
+                return Experience(folder / "experience")
     return Experience(find_run(run_name) / "experience")
 
 

@@ -24,7 +24,7 @@ def relocated(value: Any, run_path: Path, key: str = "") -> Any:
     if key == "_target_" and value.startswith("/"):
         file, colon, name = value.rpartition(":")
         return new_place(file, run_path) + colon + name
-    if key in ("path", "must_pass", "notes", "runs", "also", "readable") and value.startswith("/"):
+    if key in ("path", "python", "must_pass", "notes", "runs", "also", "readable") and value.startswith("/"):
         return new_place(value, run_path)
     if key in ("command", "notes", "runs", "also", "readable"):
         return _PATH_IN_A_COMMAND.sub(lambda path: new_place(path.group(), run_path), value)

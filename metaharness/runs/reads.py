@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from metaharness.runs.harness_files import ENTRY_FILE, OTHER_FILES_FOLDER
+from metaharness.runs.harness_files import ENTRY_FILE, OTHER_FILES_FOLDER, PATCH_FILE
 from metaharness.runs.history import History
 
 KINDS = ("code", "traces", "scores", "other")
@@ -36,6 +36,10 @@ def _kind_of(file: str) -> str:
         return "traces"
     if file.endswith(("scores.jsonl", "result.json", "index.jsonl", "frontier.json")):
         return "scores"
-    if file.endswith(ENTRY_FILE) or f"/{OTHER_FILES_FOLDER}/" in file:
+    if (
+        file.endswith((ENTRY_FILE, PATCH_FILE))
+        or file.startswith("experience/original/")
+        or f"/{OTHER_FILES_FOLDER}/" in file
+    ):
         return "code"
     return "other"

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from metaharness.runs.journal import read_lines
 from metaharness.storage import json_line
@@ -13,6 +14,8 @@ from metaharness.storage import json_line
 FILE_BYTES = 250_000
 # An event that is larger than a file is stored as `piece` events. A piece fits even if each character needs an escape.
 _PIECE_CHARACTERS = 30_000
+REDACTION_MARK = "[redacted "
+_SHORTEST_SECRET = 6  # A shorter value, such as "1" or "prod", is part of ordinary text too.
 
 
 def trace_path(folder: Path, dataset: str, example: str, trial: int = 1) -> Path:
@@ -33,10 +36,27 @@ def _file_paths(first_path: Path) -> Iterator[Path]:
         yield first_path.with_suffix(f".part{number:03}.jsonl")
 
 
+def redacted(value: Any, secrets: Mapping[str, str]) -> Any:
+    """Return a JSON value in whose texts each secret is replaced by its name, as in "[redacted CRM_TOKEN]"."""
+    if isinstance(value, dict):
+        return {redacted(key, secrets): redacted(member, secrets) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [redacted(member, secrets) for member in value]
+    if isinstance(value, str):
+        for name in sorted(secrets, key=lambda name: -len(secrets[name])):  # One may be part of a longer one.
+            secret = secrets[name]
+            if len(secret) >= _SHORTEST_SECRET:
+                for spelling in (secret, quote(secret, safe=""), json.dumps(secret)[1:-1], repr(secret)[1:-1]):
+                    value = value.replace(spelling, f"{REDACTION_MARK}{name}]")
+    return value
+
+
 class Trace:
     """A trace that is being written. It holds at most one file in memory, and with no path it stores nothing."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, secrets: Mapping[str, str] | None = None) -> None:
+        """The value of each of the `secrets` is stored as its name."""
+        self._secrets = secrets
         self._unused_paths = _file_paths(path) if path else None
         self._buffer = bytearray()
         self.listeners: list[Callable[[str, dict[str, Any]], None]] = []  # Each is called with every event.
@@ -44,6 +64,8 @@ class Trace:
     def add(self, event: str, /, **fields: Any) -> None:
         for listener in self.listeners:
             listener(event, fields)
+        if self._secrets:
+            fields = {name: redacted(value, self._secrets) for name, value in fields.items()}
         line = json_line({"event": event, **fields})
         if len(line) > FILE_BYTES:
             text = line.decode()

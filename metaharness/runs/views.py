@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Literal
 
-from metaharness.runs.harness_files import ENTRY_FILE, OTHER_FILES_FOLDER
+from metaharness.runs.harness_files import DELETED_FILE, ENTRY_FILE, OTHER_FILES_FOLDER, PATCH_FILE
 
 # Every view has code and scores. "summaries" adds a model's account of the traces, and "full" the traces themselves.
 View = Literal["full", "summaries", "scores"]
@@ -17,7 +17,7 @@ def copy_view(experience: Path, destination: Path, view: View, *, hard_links: bo
 
     `hard_links` saves time and space. It is safe only if a sandbox keeps the proposer from writing to the copy.
     """
-    shown_of_a_candidate = {ENTRY_FILE, OTHER_FILES_FOLDER, "result.json", "scores.jsonl"}
+    shown_of_a_candidate = {ENTRY_FILE, PATCH_FILE, DELETED_FILE, OTHER_FILES_FOLDER, "result.json", "scores.jsonl"}
     if view == "summaries":
         shown_of_a_candidate.add(SUMMARY)
 

@@ -7,13 +7,14 @@ import ctypes
 import errno
 import os
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import pyseccomp
 from pyseccomp import GT, MASKED_EQ, NE, Arg
 
 from metaharness.sandbox import landlock
+from metaharness.sandbox.base import visible_parts
 
 # What a filter answers to a system call.
 _DENY = pyseccomp.ERRNO(errno.EPERM)
@@ -72,7 +73,14 @@ _AllCapabilitySets = _CapabilitySets * 2  # The first is for capabilities 0 to 3
 
 
 def confine(
-    *, abi: int, system: list[str], hidden: list[str], readable: list[str], writable: list[str], port: int | None
+    *,
+    abi: int,
+    system: list[str],
+    hidden: list[str],
+    listable: list[str],
+    readable: list[str],
+    writable: list[str],
+    port: int | None,
 ) -> None:
     """Restrict this process to the given paths and TCP port. It may read all of `system` except what is `hidden`.
 
@@ -81,9 +89,9 @@ def confine(
     if abi:
         hidden_paths = [Path(path).resolve() for path in hidden]
         rules = landlock.Ruleset(abi, landlock.all_rights(abi), ports=True)
-        rules.allow(system, landlock.LIST_FOLDER)  # Python must list a folder to import from it.
+        rules.allow([*system, *listable], landlock.LIST_FOLDER)  # Python must list a folder to import from it.
         for root in system:
-            rules.allow(_visible_parts(Path(root).resolve(), hidden_paths), landlock.READ)
+            rules.allow(visible_parts(Path(root).resolve(), hidden_paths), landlock.READ)
         rules.allow([*readable, "/proc/self"], landlock.READ)
         rules.allow(writable, landlock.all_rights(abi))
         if port and abi >= landlock.ABI_WITH_PORTS:
@@ -114,22 +122,6 @@ def prepare_example_confinement() -> Callable[[str], None]:
 
     landlock.forbid_new_privileges()
     return narrow
-
-
-def _visible_parts(root: Path, hidden: list[Path]) -> Iterator[Path]:
-    """Yield paths that together cover all of `root` except what is `hidden`.
-
-    A Landlock rule covers a whole folder and cannot make an exception, so a hidden path's siblings are listed instead.
-    """
-    if root in hidden:
-        return
-    holds_a_hidden_path = any(root in path.parents for path in hidden)
-    if not holds_a_hidden_path:
-        yield root
-    elif root.is_dir():
-        for child in root.iterdir():
-            if not child.is_symlink():  # A rule for a link would apply to its target, wherever that is.
-                yield from _visible_parts(child, hidden)
 
 
 def _drop_capabilities() -> None:

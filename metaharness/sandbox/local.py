@@ -61,7 +61,8 @@ class Landlock(Sandbox):
     def check(self, *, gateway: bool) -> None:
         if gateway and self.abi < landlock.ABI_WITH_PORTS:
             raise UserError(
-                "This kernel cannot hold a proposer to the gateway's port: use Linux 6.7 or later, or sandbox=docker."
+                "This kernel cannot hold a proposer or an application to the gateway's port: "
+                "use Linux 6.7 or later, or sandbox=docker."
             )
 
     def command(self, argv: Sequence[str], policy: Policy) -> list[str]:
@@ -81,7 +82,7 @@ def best_available() -> Sandbox:
 
 def write_launcher_scripts(folder: Path) -> None:
     """Create `folder` with scripts that run this Python and `metaharness`, for a shell that has neither on its path."""
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     arguments_by_name = {"python": "", "python3": "", "metaharness": "-m metaharness"}
     for name, arguments in arguments_by_name.items():
         script = folder / name

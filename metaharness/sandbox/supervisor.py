@@ -71,12 +71,14 @@ def _confine_and_exec(argv: list[str], launch: dict[str, Any]) -> NoReturn:
                 abi=launch["abi"],
                 system=launch["system"],
                 hidden=launch["hidden"],
+                listable=launch["listable"],
                 readable=launch["readable"],
                 writable=launch["writable"],
                 port=launch["port"],
             )
         if launch["memory_mb"] and sys.platform == "linux":
-            _set_limit(resource.RLIMIT_AS, launch["memory_mb"] * _MEGABYTE)
+            kind = resource.RLIMIT_DATA if launch["may_reserve_memory"] else resource.RLIMIT_AS
+            _set_limit(kind, launch["memory_mb"] * _MEGABYTE)
         os.execvpe(argv[0], argv, launch["env"])
     except Exception as error:
         print(f"cannot start {argv[0]}: {error}", file=sys.stderr, flush=True)

@@ -9,13 +9,14 @@ import re
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from metaharness import source
 from metaharness.data.dataset import MUST_PASS, Dataset, Item
 from metaharness.harness.text import CJK
 from metaharness.harness.values import as_json_text, leaves_of
-from metaharness.runs.harness_files import HarnessFiles
+from metaharness.runs.harness_files import AppChange, HarnessFiles
 
 _PHRASE_WORDS = 8  # A phrase in Chinese has twice as many characters.
 _MAX_EXAMPLES_PER_PHRASE = 2  # A phrase that more examples share is their common wording, and is no sign.
@@ -40,11 +41,11 @@ class Findings:
 class Audit:
     """Checks code for copies of search examples. The instruction, the labels and the training examples are allowed."""
 
-    def __init__(self, datasets: Sequence[Dataset]) -> None:
+    def __init__(self, datasets: Sequence[Dataset], also_allowed: Sequence[str] = ()) -> None:
         self._flat_inputs: list[tuple[str, Item]] = []
         self._items_by_phrase: dict[str, list[Item]] = defaultdict(list)
         self._telling_names = [dataset.name for dataset in datasets if dataset.name not in _GENERIC_DATASET_NAMES]
-        allowed_texts = []
+        allowed_texts = list(also_allowed)
         for dataset in datasets:
             allowed_texts += [
                 dataset.instruction,
@@ -62,9 +63,8 @@ class Audit:
         self._allowed_text = "\n".join(_flat(text) for text in allowed_texts)
 
     def check(self, files: HarnessFiles) -> Findings:
-        tree = source.parse(files.source)
-        comments = re.findall("#.*", files.source)
-        other_files = list(files.others.values())
+        tree, code, other_files = _parts_of(files)
+        comments = re.findall("#.*", code)
         all_text = "\n".join([*comments, *_constants_in(tree), *other_files])
 
         copied_whole = self._inputs_held_in(all_text)
@@ -92,7 +92,7 @@ class Audit:
             flags.append(f"maps {len(paired_with_answer)} search input(s) to their answers")
         if len(singled_out) >= _SUSPECT_RULES:
             flags.append(f"has {len(singled_out)} rules that each single out a search example")
-        all_code = "\n".join(files.by_path.values())
+        all_code = _added_lines(files) if isinstance(files, AppChange) else "\n".join(files.by_path.values())
         flags += [f"names {name}" for name in self._telling_names if re.search(_any_spelling_of(name), all_code)]
 
         refusal = ""
@@ -159,6 +159,27 @@ class Audit:
             else:
                 by_short_key.add(item)
         return by_long_key, by_short_key
+
+
+def _parts_of(files: HarnessFiles) -> tuple[ast.Module, str, list[str]]:
+    """Return a candidate's Python code as one tree and as text, and the text of its other files."""
+    if not isinstance(files, AppChange):
+        return source.parse(files.source), files.source, list(files.others.values())
+    tree = ast.Module(body=[], type_ignores=[])
+    code = ""
+    other_files = []
+    for path, text in files.others.items():
+        if path.endswith((".py", ".json")):  # JSON is nearly Python, and its pairs are then found in the same way.
+            with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+                tree.body += ast.parse(text).body
+                code += f"{text}\n"
+                continue
+        other_files.append(text)
+    return tree, code, other_files
+
+
+def _added_lines(change: AppChange) -> str:
+    return "\n".join(re.findall(r"(?m)^\+(?!\+\+ ).*", change.source))
 
 
 def _fields_of(item: Item) -> list[str]:

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from metaharness import source
-from metaharness.proposers.workspace import Workspace
-from metaharness.runs.harness_files import HarnessFiles
+from metaharness.apps.application import Application
+from metaharness.apps.changes import read_candidate
+from metaharness.proposers.workspace import Workspace, handed_in
+from metaharness.runs.harness_files import AppChange, HarnessFiles
 from metaharness.runs.records import Proposal
 from metaharness.search import outbox
 from metaharness.search.validation import Validator
@@ -30,10 +32,11 @@ class OpenIteration:
         refused is checked again only if it has changed.
         """
         wanted = self.workspace.candidates
-        for file in outbox.candidate_files(self.workspace.outbox)[: wanted + _MAX_SURPLUS_FILES]:
-            proposal = self._read(file)
+        for file in handed_in(self.workspace.folder)[: wanted + _MAX_SURPLUS_FILES]:
+            proposal = self._read(file, validator.application)
             earlier = self._proposals.get(file.name)
-            if earlier and (earlier.accepted or earlier.files == proposal.files):
+            is_unchanged = earlier and proposal.files.source and earlier.files == proposal.files
+            if is_unchanged or (earlier and earlier.accepted):
                 continue
             if proposal.accepted:  # So far this means only that the file could be read.
                 siblings = [sibling for sibling in self._proposals.values() if sibling.accepted]
@@ -46,9 +49,19 @@ class OpenIteration:
         if self.temporary:
             shutil.rmtree(self.workspace.folder, ignore_errors=True)
 
-    def _read(self, file: Path) -> Proposal:
+    def _read(self, file: Path, application: Application | None) -> Proposal:
         name = outbox.candidate_name(file)
+        if application:
+            return self._read_change(name, file, application)
         try:
             return Proposal(name, HarnessFiles(outbox.read_file(file)), self.proposer_name)
         except source.InvalidSource as error:
             return Proposal(name, HarnessFiles(""), self.proposer_name, status="invalid", reason=str(error))
+
+    def _read_change(self, name: str, folder: Path, application: Application) -> Proposal:
+        try:
+            read = read_candidate(folder, application.original, application.editable)
+        except (source.InvalidSource, OSError) as error:
+            return Proposal(name, AppChange(""), self.proposer_name, status="invalid", reason=str(error))
+        parents = [] if read.parent is None else [read.parent]
+        return Proposal(name, read.change, self.proposer_name, read.hypothesis, parents=parents)

@@ -14,14 +14,9 @@ from metaharness.runs.history import History
 _NOTES = "notes.md"
 
 
-def candidate_files(outbox: Path) -> list[Path]:
-    """Return the outbox's Python files, without the hidden ones that an editor or the Finder leaves."""
-    return sorted(file for file in outbox.glob("*.py") if not file.name.startswith("."))
-
-
 def candidate_name(file: Path) -> str:
     """Return a name that is safe as part of a folder's name."""
-    return re.sub(r"[^\w.-]+", "-", file.stem)[:60]
+    return re.sub(r"[^\w.-]+", "-", file.name.removesuffix(".py"))[:60]
 
 
 def read_file(path: Path) -> str:
@@ -68,12 +63,15 @@ def restore_saved(run: History, workspace: Workspace) -> bool:
     saved = saved_path(run, workspace.iteration)
     if not saved.is_dir():
         return False
-    for file in [*candidate_files(saved), *saved.glob(_NOTES)]:
-        if file.is_file() and not file.is_symlink():
-            shutil.copyfile(file, workspace.outbox / file.name)
-        else:
-            (workspace.outbox / file.name).mkdir()  # It is then refused, like anything else that is not a file.
+    shutil.copytree(saved, workspace.outbox, symlinks=True, copy_function=_copy_regular_file, dirs_exist_ok=True)
     return True
+
+
+def _copy_regular_file(original: str, copy: str) -> None:
+    if os.path.isfile(original):
+        shutil.copyfile(original, copy)
+    else:
+        os.mkfifo(copy)  # It is then refused, like anything else that is not a file.
 
 
 def discard_saved(run: History, iteration: int) -> None:

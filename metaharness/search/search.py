@@ -12,7 +12,7 @@ from metaharness.evaluation import verifiers
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.models.gateway import Gateway
 from metaharness.models.ledger import Cost
-from metaharness.proposers.workspace import Workspace
+from metaharness.proposers.workspace import Workspace, kind_of_candidate
 from metaharness.reporter import Reporter
 from metaharness.runs import events
 from metaharness.runs.records import Candidate, Proposal
@@ -100,7 +100,7 @@ class Search:
         """
         proposals = await self.validate(workspace)
         if not proposals and not problem:
-            problem = "the proposer wrote no .py file to outbox/"
+            problem = f"the proposer wrote no {kind_of_candidate(workspace.folder)} to outbox/"
         iteration = self._open_iterations.pop(workspace.iteration)
         turn = self._describe_turn(iteration, problem, parent)
         outbox.keep_notes(self.run, workspace)
@@ -145,6 +145,8 @@ class Search:
         """Return the declared parent, or else the earlier candidate whose code is most alike."""
         if declared is not None:
             return [declared]
+        if proposal.parents and set(proposal.parents) <= self.run.candidates.keys():
+            return list(proposal.parents)
         lines = proposal.files.source.splitlines()
 
         def likeness(candidate_id: int) -> float:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from string import Template
 
+from metaharness.apps.pool import AppWorkers, app_workers_of
 from metaharness.data.dataset import Dataset
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.harness import is_conversation
@@ -17,6 +18,11 @@ _PROTOCOLS = {
     "online": "For each data set, every training example is first solved, and then passed to `learn` alone, with its "
     "`.prediction`, its `.score`, and the `.notes` that `solve` logged. So `solve` must work before any `learn`.",
 }
+_FRESH_FORKS = "Each example is then solved in a fork of the learned process, so nothing that `solve` changes is kept."
+_REUSED_FORKS = (
+    "Examples are then solved in forks of the learned process, each of which takes many in no fixed order. So `solve` "
+    "must not change what the harness has stored."
+)
 _VIEWS = {
     "full": "In this run you have the raw trace of every example, and `train/` if the task has training examples. "
     "There is no `summary.md`.",
@@ -49,7 +55,7 @@ VERIFY: bool = True
 
 def render_skill(evaluator: Evaluator, plan: SearchPlan, iteration: int, *, in_sandbox: bool) -> str:
     """Return the text of SKILL.md for one iteration."""
-    values = {
+    values: dict[str, object] = {
         "iteration": iteration,
         "candidates": plan.candidates,
         "size": len(evaluator.examples("search")),
@@ -58,7 +64,11 @@ def render_skill(evaluator: Evaluator, plan: SearchPlan, iteration: int, *, in_s
         "shell": _SHELL_IN_SANDBOX if in_sandbox else _SHELL_OUTSIDE_SANDBOX,
         "contract": render_contract(evaluator).strip(),
     }
-    skill = _fill_template("skill.md", values)
+    app_workers = app_workers_of(evaluator)
+    if app_workers:
+        shell = "You have a shell." if in_sandbox else "Work from this folder, with `bin/` first on your `PATH`."
+        values |= _about_the_application(evaluator, app_workers) | {"shell": shell}
+    skill = _fill_template("app_skill.md" if app_workers else "skill.md", values)
     if plan.smoke:
         return _SMOKE_TEST + skill
     if plan.tuned_afterwards:
@@ -86,11 +96,44 @@ def render_contract(evaluator: Evaluator) -> str:
         "window": f"{evaluator.gateway.window:,}",
         "embed": embed,
         "protocol": _PROTOCOLS[evaluator.protocol],
+        "isolation": _REUSED_FORKS if evaluator.workers.reuses_forks else _FRESH_FORKS,
         "task": evaluator.task.skill,
         "wishes": describe_user_s_wishes(evaluator),
         "datasets": "\n".join(["The data sets of this run:\n", *dataset_lines]),
     }
     return _fill_template("contract.md", values)
+
+
+def _about_the_application(evaluator: Evaluator, workers: AppWorkers) -> dict[str, object]:
+    settings = workers.application.settings
+    how_it_is_called = f"The function `{settings.entry}` is called with each input, and returns the answer."
+    if settings.command:
+        how_it_is_called = (
+            f"`{settings.command}` is run for each input, which it reads from standard input. It prints the answer."
+        )
+    check = f"`{settings.check}` has to pass in a candidate's files, with no model." if settings.check else ""
+    granted = [name for names in settings.grants().values() for name in names]
+    return {
+        **{name: f"{limit:g}" for name, limit in asdict(evaluator.limits).items()},
+        "how_it_is_called": how_it_is_called,
+        "editable": workers.application.editable.description,
+        "check": check,
+        "models": ", ".join(f"`{name}`" for name in workers.models.chat),
+        "window": f"{evaluator.gateway.window:,}",
+        "granted": f" When it is evaluated, it is also granted {', '.join(granted)}. You are not." if granted else "",
+        "wishes": describe_user_s_wishes(evaluator),
+        "datasets": "\n".join(_describe_for_application(dataset) for dataset in evaluator.datasets),
+    }
+
+
+def _describe_for_application(dataset: Dataset) -> str:
+    line = (
+        f"- `{dataset.name}`: "
+        f"{len(dataset.items('train'))} training and {len(dataset.items('search'))} search examples."
+    )
+    if dataset.labels:
+        line += f" Labels: {list(dataset.labels)}."
+    return f"{line} Grader: {dataset.grader or 'a function of the user'}."
 
 
 def _describe(dataset: Dataset, task: Task) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from metaharness import source
+from metaharness.apps.application import Application
+from metaharness.apps.pool import app_workers_of
 from metaharness.errors import BudgetSpent
 from metaharness.evaluation.dry_run import find_fault
 from metaharness.evaluation.evaluator import Evaluator
@@ -25,15 +27,22 @@ class Validator:
     evaluator: Evaluator
     view: View
 
+    @property
+    def application(self) -> Application | None:
+        workers = app_workers_of(self.evaluator)
+        return workers.application if workers else None
+
     async def validate(self, proposal: Proposal, siblings: Sequence[Proposal], max_candidates: int) -> Proposal:
         """Return the proposal with its hypothesis and flags, and, if it is refused, with a status and a reason.
 
         `siblings` are the proposals of the same iteration that have been accepted. The cheapest checks come first.
         """
-        try:
-            proposal = replace(proposal, hypothesis=source.hypothesis(proposal.files.source))
-        except source.InvalidSource as error:
-            return _invalid(proposal, str(error))
+        app_workers = app_workers_of(self.evaluator)
+        if app_workers is None:
+            try:
+                proposal = replace(proposal, hypothesis=source.hypothesis(proposal.files.source))
+            except source.InvalidSource as error:
+                return _invalid(proposal, str(error))
 
         original = self._name_of_same_code(proposal, siblings)
         if original:
@@ -41,10 +50,15 @@ class Validator:
         if len(siblings) >= max_candidates:
             return _invalid(proposal, f"beyond the {max_candidates} that budget.candidates allows")
 
-        findings = Audit(self.evaluator.datasets).check(proposal.files)
+        findings = Audit(self.evaluator.datasets, self._original_texts_of(proposal)).check(proposal.files)
         proposal = replace(proposal, flags=findings.flags)
         if findings.refusal:
             return _invalid(proposal, findings.refusal)
+
+        if app_workers:
+            check_output = await app_workers.find_fault_by_check(proposal.files, self.evaluator.limits)
+            if check_output:
+                return _invalid(proposal, f"it fails app.check:\n{check_output}")
 
         try:
             fault = await find_fault(self.evaluator, proposal.files)
@@ -53,6 +67,12 @@ class Validator:
         if fault is None:
             return proposal
         return _invalid(proposal, fault if self.view == "full" else _without_its_message(fault))
+
+    def _original_texts_of(self, proposal: Proposal) -> list[str]:
+        """What the user's own files held already is no sign of leakage."""
+        if self.application is None:
+            return []
+        return [self.application.original.text_of(path) or "" for path in proposal.files.others]
 
     def _name_of_same_code(self, proposal: Proposal, siblings: Sequence[Proposal]) -> str | None:
         fingerprint = proposal.files.fingerprint()

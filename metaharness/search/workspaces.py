@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
+from metaharness.apps.pool import app_workers_of
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.models.gateway import Gateway
 from metaharness.proposers.workspace import Workspace
@@ -48,6 +49,7 @@ class Workspaces:
 
     def at(self, folder: Path, transcript_path: Path | None = None) -> Workspace:
         """Return the workspace of a folder that is already prepared."""
+        app_workers = app_workers_of(self.evaluator)
         workspace = Workspace(
             folder=folder,
             iteration=self.run.next_iteration,
@@ -58,6 +60,7 @@ class Workspaces:
             gateway=self.proposer_gateway,
             transcript=Trace(transcript_path),
             smoke=self.plan.smoke,
+            with_programs=app_workers.application.with_programs if app_workers else None,
         )
         if self.proposer_gateway is None:
             return workspace
@@ -74,6 +77,9 @@ class Workspaces:
         copy_view(self.run.experience.path, folder / "experience", self.plan.view, hard_links=hard_links)
         (folder / "outbox").mkdir()
         (folder / "scratch").mkdir()
+        app_workers = app_workers_of(self.evaluator)
+        if app_workers:
+            app_workers.application.write_tools(folder)
         skill = render_skill(self.evaluator, self.plan, self.run.next_iteration, in_sandbox=in_sandbox)
         (folder / "SKILL.md").write_text(skill, "utf-8")
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from metaharness.config.data import load_data
 from metaharness.config.evaluator import open_evaluator
-from metaharness.config.harnesses import load_harness
 from metaharness.config.loading import Config, new_config
 from metaharness.config.objects import build_task
 from metaharness.config.overrides import Overrides
@@ -35,15 +34,17 @@ async def test_unseen(config: Config, reporter: Reporter) -> tuple[ResultTable, 
     """Return the table of scores, and why each data set that it lacks could not be had."""
     settings = config.settings
     with open_run(config) as (run, experiment):
-        if not isinstance(experiment.task, Classification):
-            raise UserError(f"The unseen data sets are for classification, and {run.path} is not: name another run.")
+        if experiment.application or not isinstance(experiment.task, Classification):
+            raise UserError(
+                f"The unseen data sets are for classification harnesses, and {run.path} is not: name another run."
+            )
         winner = await find_winner(run, experiment, reporter)
         harnesses_with_roles = [(Proposal(winner.name, run.files[winner.id], winner.origin), "winner")]
         for seed in run.seeds:
             if seed.id != winner.id:
                 harnesses_with_roles.append((Proposal(seed.name, run.files[seed.id], seed.origin), "seed"))
         for name in settings.test.also:
-            harnesses_with_roles.append((load_harness(name, experiment.task), "not searched"))
+            harnesses_with_roles.append((experiment.harness(name), "not searched"))
         harnesses = [harness for harness, _ in harnesses_with_roles]
         experiment.check_may_run([harness.origin for harness in harnesses], reporter)
 

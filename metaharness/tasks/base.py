@@ -50,8 +50,9 @@ class TrialCost:
     usd: float = 0
     entries: int = 0
 
-    def add(self, seconds: float, usd: float = 0) -> None:
-        self.seconds += seconds
+    def add(self, seconds: float, usd: float = 0, *, began_at: float | None = None) -> None:
+        """`began_at` is what `seconds` was when a step began. With it, steps that ran side by side count once."""
+        self.seconds = max(self.seconds, (self.seconds if began_at is None else began_at) + seconds)
         self.usd += usd
         self.entries += 1
 

@@ -1,0 +1,1 @@
+"""Routes a help-desk ticket to the queue that should answer it."""

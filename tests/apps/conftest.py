@@ -1,0 +1,7 @@
+import pytest
+from applications import AppUser
+
+
+@pytest.fixture
+def app(user):
+    return AppUser(user)
