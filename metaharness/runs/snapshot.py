@@ -59,8 +59,8 @@ class Snapshot:
         for path in [*files, *self.links]:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
         for path, content in files.items():
+            (folder / path).touch(0o777 if path in self.executables else 0o666, exist_ok=False)  # No sandbox has chmod.
             (folder / path).write_bytes(content)
-            (folder / path).chmod(0o755 if path in self.executables else 0o644)
         for path, target in self.links.items():
             (folder / path).symlink_to(target)
 
