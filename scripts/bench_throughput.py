@@ -2,8 +2,8 @@
 
     python scripts/bench_throughput.py PEER_PYTHON [PART ...]
 
-PEER_PYTHON has Inspect AI installed. The parts are filling, small, peer, scaling, commands and report, and by default
-all of them run. The server shares this machine's cores with what is measured.
+PEER_PYTHON has Inspect AI installed. The parts are filling, small, peer, standalone, scaling, commands and report,
+and by default all of them run. The server shares this machine's cores with what is measured.
 """
 
 import json
@@ -41,6 +41,21 @@ class Harness:
     def solve(self, input, ctx):
         nearest = [self.memory[position] for position in self.index.search(input, 5)]
         return ctx.llm("".join(f"{example.input}\\n{example.target}\\n" for example in nearest) + input).text
+"""
+HARNESSES = {"bare": BARE_HARNESS, "TF-IDF": TFIDF_HARNESS}
+# It takes turns between a standalone export and the same request through the SDK alone.
+STANDALONE_SCRIPT = """import statistics, sys, time
+import openai, shipped
+client = openai.OpenAI(base_url=sys.argv[1], api_key="none")
+request = dict(model="scripted", messages=[{"role": "user", "content": "a ticket"}], temperature=0, max_tokens=4096)
+def milliseconds(call):
+    start = time.perf_counter()
+    call()
+    return 1000 * (time.perf_counter() - start)
+calls = [lambda: shipped.solve("a ticket", client), lambda: client.chat.completions.create(**request)]
+pairs = [[milliseconds(call) for call in calls] for _ in range(1000)]
+ours, sdk = map(statistics.median, zip(*pairs))
+print(f"a standalone export: {ours:.2f} ms a call, the SDK alone {sdk:.2f}: {ours / sdk:.2f} times")
 """
 PEER_SCRIPT = """import sys
 from inspect_ai import Task, eval
@@ -151,10 +166,16 @@ def prepare(harness: str, *, examples: int, at_once: int = 64, latency: float = 
 
 
 def time_eval(
-    harness: str, *, examples: int, at_once: int = 64, latency: float = 0, with_memory: bool = False
+    harness: str,
+    isolation: str = "fork",
+    *,
+    examples: int,
+    at_once: int = 64,
+    latency: float = 0,
+    with_memory: bool = False,
 ) -> Timing:
     settings = prepare(harness, examples=examples, at_once=at_once, latency=latency)
-    return time_command(*METAHARNESS, "eval", "mine.py", *settings, with_memory=with_memory)
+    return time_command(*METAHARNESS, "eval", "mine.py", *settings, f"isolation={isolation}", with_memory=with_memory)
 
 
 def make_run(name: str, harness: str, *, examples: int) -> None:
@@ -165,11 +186,15 @@ def make_run(name: str, harness: str, *, examples: int) -> None:
 
 def filling() -> None:
     """Print how close evaluation comes to keeping 256 requests in flight all the time."""
-    for name, harness, latency, with_memory in [("bare", BARE_HARNESS, 1, False), ("TF-IDF", TFIDF_HARNESS, 5, True)]:
-        timing = time_eval(harness, examples=2560, at_once=256, latency=latency, with_memory=with_memory)
+    cases = [("bare", "worker", 1), ("bare", "fork", 1), ("TF-IDF", "fork", 5)]
+    for name, isolation, latency in cases:
+        with_memory = name == "TF-IDF"
+        timing = time_eval(
+            HARNESSES[name], isolation, examples=2560, at_once=256, latency=latency, with_memory=with_memory
+        )
         ideal_seconds = 2560 / 256 * latency
         line = (
-            f"2,560 examples, 256 at once, {name}, {latency} s: "
+            f"2,560 examples, 256 at once, {name}, {isolation}, {latency} s: "
             f"{ideal_seconds / timing.serving_seconds:.0%} of the ideal rate, "
             f"{ideal_seconds / timing.total_seconds:.0%} with start-up"
         )
@@ -187,7 +212,11 @@ def small() -> None:
 
 def peer(peer_python: str) -> None:
     """Print the rate of evaluation beside that of Inspect AI, on a server that answers at once."""
-    timings = {"bare": time_eval(BARE_HARNESS, examples=2000), "TF-IDF": time_eval(TFIDF_HARNESS, examples=2000)}
+    timings = {
+        f"{name}, {isolation}": time_eval(harness, isolation, examples=2000)
+        for isolation in ("worker", "fork")
+        for name, harness in HARNESSES.items()
+    }
     peer_timing = time_command(peer_python, "-c", PEER_SCRIPT, f"{SERVER.url}/v1")
     for name, timing in timings.items():
         print(
@@ -196,6 +225,13 @@ def peer(peer_python: str) -> None:
             f"{peer_timing.serving_seconds / timing.serving_seconds:.1f} times, "
             f"{peer_timing.total_seconds / timing.total_seconds:.1f} with start-up"
         )
+
+
+def standalone() -> None:
+    """Print what a standalone export of the bare harness adds to a call."""
+    make_run("small", BARE_HARNESS, examples=20)
+    time_command(*METAHARNESS, "export", "small", "to=shipped", "standalone=true")
+    subprocess.run([sys.executable, "-c", STANDALONE_SCRIPT, f"{SERVER.url}/v1"], check=True)
 
 
 def scaling() -> None:
@@ -249,6 +285,7 @@ def main() -> None:
         "filling": filling,
         "small": small,
         "peer": partial(peer, peer_python),
+        "standalone": standalone,
         "scaling": scaling,
         "commands": commands,
         "report": report,

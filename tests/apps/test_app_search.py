@@ -77,7 +77,12 @@ def test_an_application_inside_a_larger_repository_with_uncommitted_changes(app,
     Path("app/gone.txt").unlink()
     app.hand_in(GOOD)
     assert "uncommitted changes" in user("export", "run", "to=better.patch", "branch=better").out
-    assert git("diff", "--no-renames", "--name-status", "main", "better~1").split() == ["D", "app/gone.txt", "A", "app/untracked.txt"]
+    assert git("diff", "--no-renames", "--name-status", "main", "better~1").split() == [
+        "D",
+        "app/gone.txt",
+        "A",
+        "app/untracked.txt",
+    ]
     assert git("diff", "--name-only", "better~1", "better").split() == ["app/prompt.txt"]
     git("apply", "../better.patch")
     assert Path("app/prompt.txt").read_text() == GOOD_PROMPT

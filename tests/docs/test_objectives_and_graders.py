@@ -12,10 +12,10 @@ from tutorials import follow
 
 def test_banking77_on_macro_f1_with_must_pass_cases_and_a_limit_on_seconds(server, monkeypatch):
     monkeypatch.setenv("METAHARNESS_MIRROR", str(mirror()))
-    intents = {"I have lost my card.": "lost or stolen card", "I want to change my PIN.": "change pin"}
+    intents = {"I have lost my card.": "lost_or_stolen_card", "I want to change my PIN.": "change_pin"}
     for file in mirror().glob("PolyAI-LDN/*/*/banking_data/*.csv"):
         for row in csv.DictReader(file.open(encoding="utf-8")):
-            intents[" ".join(row["text"].split())] = row["category"].replace("_", " ")
+            intents[" ".join(row["text"].split())] = row["category"]
 
     def script(body):
         """Know the intent of a message only if the prompt shows it for another."""
@@ -23,7 +23,7 @@ def test_banking77_on_macro_f1_with_must_pass_cases_and_a_limit_on_seconds(serve
         message = " ".join(last_turn.rpartition("Input: ")[2].removesuffix("Answer:").split())
         intent = intents.get(message, "unknown")
         is_shown = re.search(rf"(?im)^(Answer: )?{re.escape(intent)}$", text_of(body))
-        return intent if is_shown else "card arrival"
+        return intent if is_shown else "card_arrival"
 
     server.script = script
     output = follow("objectives.md", "Routing intents", server)
