@@ -5,9 +5,9 @@ from metaharness.evaluation.evaluator import Evaluator
 from metaharness.runs.records import LEAST_SAVINGS
 
 _COSTS = {
-    "context_tokens": "Fewer `context_tokens`: the prompt tokens of all calls in `solve`, per example.",
+    "context_tokens": "Fewer `context_tokens`: the prompt tokens of all the calls that are made to answer an example.",
     "tokens": "Fewer tokens: `context_tokens` and `completion_tokens` together, per example.",
-    "calls": "Fewer model `calls` in `solve`.",
+    "calls": "Fewer model `calls` to answer an example.",
     "usd": "Fewer dollars: `usd` is what the calls of one example cost.",
     "seconds": "Fewer `seconds` for an example: the harness's own time, and that of each call that it waits for.",
 }

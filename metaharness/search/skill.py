@@ -112,12 +112,16 @@ def _about_the_application(evaluator: Evaluator, workers: AppWorkers) -> dict[st
             f"`{settings.command}` is run for each input, which it reads from standard input. It prints the answer."
         )
     check = f"`{settings.check}` has to pass in a candidate's files, with no model." if settings.check else ""
-    granted = [name for names in settings.grants().values() for name in names]
+    kinds = {"env": "the variable", "readable": "the path", "hosts": "the host"}
+    granted = [f"{kinds[setting]} `{name}`" for setting, names in settings.grants().items() for name in names]
+    model = evaluator.gateway.provider.settings
     return {
         **{name: f"{limit:g}" for name, limit in asdict(evaluator.limits).items()},
         "how_it_is_called": how_it_is_called,
         "editable": workers.application.editable.description,
         "check": check,
+        "temperature": f"{model.temperature:g}",
+        "max_tokens": model.max_tokens,
         "models": ", ".join(f"`{name}`" for name in workers.models.chat),
         "window": f"{evaluator.gateway.window:,}",
         "granted": f" When it is evaluated, it is also granted {', '.join(granted)}. You are not." if granted else "",

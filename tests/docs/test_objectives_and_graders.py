@@ -12,7 +12,7 @@ from tutorials import follow
 
 def test_banking77_on_macro_f1_with_must_pass_cases_and_a_limit_on_seconds(server, monkeypatch):
     monkeypatch.setenv("METAHARNESS_MIRROR", str(mirror()))
-    intents = {"I have lost my card.": "lost_or_stolen_card", "I want to change my PIN.": "change_pin"}
+    intents = {"My card was stolen.": "lost_or_stolen_card", "I want to change my PIN.": "change_pin"}
     for file in mirror().glob("PolyAI-LDN/*/*/banking_data/*.csv"):
         for row in csv.DictReader(file.open(encoding="utf-8")):
             intents[" ".join(row["text"].split())] = row["category"]
