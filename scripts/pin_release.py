@@ -18,7 +18,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 # The scripted model and the helpers come from the tests, which are not a package.
-sys.path = [str(ROOT / "tests"), str(ROOT / "tests" / "terminal"), *sys.path]
+sys.path = [str(ROOT / "tests"), str(ROOT / "tests" / "tasks" / "terminal"), *sys.path]
+from applications import GOOD_PROMPT, PLAIN_MAIN, write_files  # noqa: E402
 from operators import operator  # noqa: E402
 from scripted import Server  # noqa: E402
 from support import DOCKER, DOWNLOADS, harness, tickets  # noqa: E402
@@ -78,7 +79,22 @@ def local(server: Server) -> None:
     metaharness("export", "to=export")
 
 
-PROJECTS = {"classification": classification, "math": math, "custom": custom, "terminal": terminal, "local": local}
+def application(server: Server) -> None:
+    """Make a run of an application that has one candidate, and is not yet tested."""
+    tickets("tickets", train=2, search=6, test=6)
+    write_files("app", {"main.py": PLAIN_MAIN, "prompt.txt": "Name the colour.\n", "old.txt": "Remove me.\n"})
+    settings = ["data=file", "data.path=tickets", "app.path=app", "app.entry=main:answer", "app.workers=1"]
+    metaharness("ask", "run=run", "to=asked", *settings, *scripted_model(server))
+    with chdir("asked"):
+        metaharness("checkout", "original", "shots")
+        Path("outbox/shots/prompt.txt").write_text(GOOD_PROMPT)
+        Path("outbox/shots/old.txt").unlink()
+    metaharness("tell", "run")
+    shutil.rmtree("asked")
+
+
+_PROJECTS = (classification, math, custom, terminal, local, application)
+PROJECTS = {make_project.__name__: make_project for make_project in _PROJECTS}
 
 
 def insert_placeholders(project: Path, server: Server) -> None:

@@ -108,6 +108,17 @@ def test_a_wrong_shape_is_refused_with_its_cause(rows, settings, cause):
 
 
 @pytest.mark.fast
+def test_few_shot_shows_no_example_that_has_no_target(user):
+    write_lines("rows.jsonl", [{"input": f"question {number}"} for number in range(20)])
+    user.server.script = lambda body: "Verdict: correct"
+    judge = [word.replace("model", "task.judge", 1) for word in user.model]
+    result = user(
+        "eval", "few_shot_4", "data=file", "data.path=rows.jsonl", *user.model, *judge, "task.rubric=Be kind.", "--json"
+    ).json
+    [call] = events(result, "llm", read_lines(Path(result["folder"], "scores.jsonl"))[0]["example"])
+    assert call["messages"][0]["content"].count("question") == 1
+
+
 def test_a_judge_with_a_rubric_needs_no_targets():
     write_lines("rows.jsonl", [{"input": f"question {n}"} for n in range(9)])
     items, _ = items_of("data.path=rows.jsonl", "task.judge=gpt-5.4", "task.rubric=Be kind.")
@@ -191,6 +202,9 @@ def test_the_model_sees_an_image_and_the_trace_keeps_its_path(user):
     result = user("eval", "zero_shot", *user.data, *user.model, "--json").json
     assert result["score"] == 1
     assert events(result, "llm")[0]["messages"][0]["content"][1]["image_url"] == {"url": "3.png"}
+    assert ".png" not in events(result, "llm")[0]["messages"][0]["content"][0]["text"], (
+        "a name may give the answer away"
+    )
 
 
 def test_a_harness_cannot_show_another_example_s_image(user):

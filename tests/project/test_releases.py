@@ -123,3 +123,14 @@ def test_a_new_field_changes_a_key_only_where_it_is_set():
     assert Request(**fields).key_fields() != LaterRequest(**fields, top_p=0.5).key_fields()
     assert Item("1", "a", "b").key_fields() == LaterItem("1", "a", "b").key_fields()
     assert Item("1", "a", "b").key_fields() != LaterItem("1", "a", "b", weight=2).key_fields()
+
+
+@each_release_with("application.tar.xz")
+def test_a_run_of_an_application(commit, user):
+    paid = unpack(commit, "application", user.server)
+    assert user("test", "run", "--json").json["winner"] == "shots"
+    assert user("export", "run", "to=better.patch").code == 0
+    subprocess.run(["git", "apply", "../better.patch"], cwd="app", check=True)
+    assert Path("app/prompt.txt").read_text().startswith("ticket 0")
+    assert not Path("app/old.txt").exists()
+    assert paid_again(paid, user.server) == []

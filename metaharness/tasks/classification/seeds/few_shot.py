@@ -19,7 +19,7 @@ class Harness:
         self.memory: list[Example] = []
 
     def learn(self, examples: list[Example], ctx: Context) -> None:
-        self.memory += [example.as_text() for example in examples]
+        self.memory += [example.as_text() for example in examples if example.target is not None]
         random.shuffle(self.memory)
         if RETRIEVER != "random":
             self.index = TextIndex([example.input for example in self.memory], RETRIEVER)

@@ -15,7 +15,7 @@ class Harness:
         self.shots: list[Example] = []
 
     def learn(self, examples: list[Example], ctx: Context) -> None:
-        self.memory += [example.as_text() for example in examples]
+        self.memory += [example.as_text() for example in examples if example.target is not None]
         random.shuffle(self.memory)
         # Every input gets the same examples, so a server can reuse its work on them.
         self.shots = ctx.fit(self.memory, lambda shots: prompt(shots, "", ctx), max_tokens=MAX_TOKENS - INPUT_TOKENS)
