@@ -1,6 +1,7 @@
 """A user's application: its original files, how it is run, and what it has been granted."""
 
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,9 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from dotenv import dotenv_values
+
 from metaharness.apps import work_tree
 from metaharness.apps.changes import Editable
-from metaharness.apps.interpreter import Interpreter, find_interpreter, find_programs, folders_of_program
+from metaharness.apps.interpreter import Interpreter, find_interpreter, find_programs, folders_of_program, modules_in
 from metaharness.apps.settings import AppSettings
 from metaharness.apps.work_tree import WorkTree
 from metaharness.errors import UserError
@@ -30,6 +33,13 @@ OPENAI_URL_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 ANTHROPIC_URL_VARIABLES = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL")
 PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 GATEWAY_VARIABLES = (*KEY_VARIABLES, *OPENAI_URL_VARIABLES, *ANTHROPIC_URL_VARIABLES, *PROXY_VARIABLES)
+_READ_OF_A_VARIABLE = re.compile(
+    r"""
+    (?: environ\.get\( | environ\[ | getenv\( | process\.env[.\[] )
+    \s* ["']? ([A-Z][A-Z0-9_]+)
+    """,
+    re.VERBOSE,
+)
 _KINDS_THAT_MAY_BE_GRANTED = (work_tree.REPOSITORY, work_tree.OUTWARD_LINK, work_tree.ENVIRONMENT)
 
 
@@ -60,14 +70,22 @@ class Application:
     @cached_property
     def variables(self) -> dict[str, str]:
         """The granted variables, with their values."""
+        available = self._dotenv | dict(os.environ)
         for name in self.settings.env:
             if name in GATEWAY_VARIABLES:
                 raise UserError(
                     f"{name} leads the application to the gateway, so it is set for you: remove it from app.env."
                 )
-            if name not in os.environ:
+            if name not in available:
                 raise UserError(f"app.env grants {name}, which is not set: export it, or put it into .env.")
-        return {name: os.environ[name] for name in self.settings.env}
+        return {name: available[name] for name in self.settings.env}
+
+    @cached_property
+    def variables_not_granted(self) -> list[str]:
+        """The variables that the application's code is seen to read, and that it does not get."""
+        texts = (self.original.text_of(path) or "" for path in self.original.files)
+        names = {name for text in texts for name in _READ_OF_A_VARIABLE.findall(text)}
+        return sorted(names - {*self.settings.env, *GATEWAY_VARIABLES, "HOME", "PATH", "TMPDIR", "LANG"})
 
     @cached_property
     def granted_paths(self) -> list[Path]:
@@ -78,22 +96,23 @@ class Application:
         return paths
 
     @property
-    def packages_of_node(self) -> list[Path]:
+    def node_modules(self) -> list[Path]:
         return [folder for folder in [self.tree.path / "node_modules"] if folder.is_dir()]
 
-    def links_into_copies(self) -> dict[str, str]:
+    def granted_paths_inside(self) -> dict[str, str]:
         """Return what is granted inside the work tree, by its relative path. A candidate finds it at the same path."""
-        paths = [*self.granted_paths, *self.packages_of_node]
+        paths = [*self.granted_paths, *self.node_modules]
         places = [path.parent.resolve() / path.name for path in paths]
         inside = [place for place in places if self.tree.path in place.parents]
         return {str(place.relative_to(self.tree.path)): str(place.resolve()) for place in inside}
 
     def with_programs(self, policy: Policy) -> Policy:
         """Add to a policy the interpreter, the programs and the packages that the application runs on."""
-        folders = [*self.interpreter.folders, *self.packages_of_node]
+        folders = [*self.interpreter.folders, *self.node_modules]
         for program in self.programs:
             folders += folders_of_program(program)
-        return self._with_readable(policy, [*folders, *map(Path, _SYSTEM_FILES)])
+        policy = replace(policy, listable=[*policy.listable, *self.interpreter.editable_installs])
+        return self._with_readable(policy, [*folders, *self._installed_modules, *map(Path, _SYSTEM_FILES)])
 
     def with_grants(self, policy: Policy) -> Policy:
         """Add to a policy the granted variables and folders."""
@@ -110,7 +129,7 @@ class Application:
             f'PYTHONPATH={import_path} PYTHONDONTWRITEBYTECODE=1 exec {program} "$@"\n'
         )
         script.chmod(0o755)
-        for packages in self.packages_of_node:  # Node looks for them in each folder above a script.
+        for packages in self.node_modules:  # Node looks for them in each folder above a script.
             (workspace / packages.name).symlink_to(packages)
 
     def describe(self) -> str:
@@ -127,6 +146,12 @@ class Application:
             sentences.append(f"It is granted {', '.join(granted)}.")
         surprising = (work_tree.COPY_OF_DATA, work_tree.REPOSITORY, work_tree.OUTWARD_LINK)
         left_out = [f"{path} ({kind})" for path, kind in self.original.left_out.items() if kind in surprising]
+        left_out += [f"{path} ({kind})" for path, kind in self._private_paths.items() if kind in surprising]
+        withheld = [name for name in self.variables_not_granted if name in os.environ or name in self._dotenv]
+        if withheld:
+            sentences.append(
+                f"Warning: it reads {', '.join(withheld)}, which you have set but not granted with app.env."
+            )
         if left_out:
             sentences.append(f"Left out: {', '.join(left_out)}.")
         return " ".join(sentences)
@@ -142,6 +167,24 @@ class Application:
         more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
         return f"The application has changed since the search began, in {', '.join(paths[:5])}{more}."
 
+    @cached_property
+    def _installed_modules(self) -> list[Path]:
+        """The user's other packages. One that holds the application itself is not among them."""
+        modules = [module for folder in self.interpreter.editable_installs for module in modules_in(folder)]
+        return [module for module in modules if not self.tree.path.is_relative_to(module.resolve())]
+
+    @cached_property
+    def _private_paths(self) -> dict[Path, str]:
+        """What stays hidden inside the granted folders and the user's other packages, with what each is."""
+        roots = [*self.granted_paths, *self._installed_modules]
+        return {path: kind for root in roots for path, kind in self.tree.private_paths_in(root.resolve()).items()}
+
+    @cached_property
+    def _dotenv(self) -> dict[str, str]:
+        """The variables in the application's own `.env`."""
+        values = dotenv_values(self.tree.path / ".env", encoding="utf-8-sig")
+        return {name: value for name, value in values.items() if value is not None}
+
     def _with_readable(self, policy: Policy, roots: Sequence[Path]) -> Policy:
         hidden = self._hidden_paths(policy, roots)
         readable = []
@@ -153,9 +196,10 @@ class Application:
         return replace(policy, readable=[*policy.readable, *readable], listable=[*policy.listable, *roots])
 
     def _hidden_paths(self, policy: Policy, roots: Sequence[Path]) -> list[Path]:
-        """Return what stays unreadable inside `roots`. The current folder is not, since it may hold the packages."""
+        """Return what stays unreadable inside `roots`."""
         left_out = [path for path, kind in self.original.left_out.items() if kind not in _KINDS_THAT_MAY_BE_GRANTED]
         paths = [*policy.hidden, *self.tree.task_files, run_folders.RUNS, *(self.tree.path / path for path in left_out)]
+        paths += self._private_paths
         for folder in (self.tree.path, *self.tree.path.parents, *roots):
             paths += [folder / ".git", folder / ".env"]
         for root in roots:  # Where the application's environment has metaharness, that has data and graders too.
@@ -164,4 +208,5 @@ class Application:
                 *root.glob("*/site-packages/metaharness/grading"),
             ]
         resolved = {path.resolve() for path in paths if os.path.exists(path)}
+        # These two may hold the environment or a granted folder. The rest of them is under no root, and so unreadable.
         return sorted(resolved - {Path.cwd().resolve(), self.tree.path})

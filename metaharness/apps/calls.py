@@ -1,4 +1,4 @@
-"""Answers the API calls that an application makes while it works on one example, as that example's own."""
+"""Answers the API calls that an application makes while it works on one example."""
 
 import asyncio
 import json
@@ -47,7 +47,7 @@ class _AlreadyTraced(Rejected):
 class AppCalls:
     def __init__(self, job: Job, answer: AnswerCall, models: AllowedModels) -> None:
         self.job = job
-        # Gets what ends the example, such as a cap or an outage. The application could catch an error that it was sent.
+        # A cap or an outage is put here, and ends the example. If it were only sent, the application could catch it.
         self.fatal_error: asyncio.Future[Exception] = asyncio.Future()
         self._answer = answer
         self._models = models

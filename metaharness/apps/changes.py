@@ -27,7 +27,7 @@ _LOCK_FILES = ("*.lock", "*-lock.json", "*-lock.yaml", "*.lockb", "pylock*.toml"
 
 
 @dataclass(frozen=True)
-class HandedIn:
+class FolderCandidate:
     change: AppChange
     hypothesis: str
     parent: int | None
@@ -67,7 +67,7 @@ class Editable:
         return self._spec.match_file(path)
 
 
-def read_candidate(folder: Path, original: Snapshot, editable: Editable) -> HandedIn:
+def read_candidate(folder: Path, original: Snapshot, editable: Editable) -> FolderCandidate:
     """Return what a folder changes in the original, or raise `InvalidSource`."""
     if folder.is_symlink():
         raise InvalidSource("it is a link, and not a folder")
@@ -97,7 +97,7 @@ def read_candidate(folder: Path, original: Snapshot, editable: Editable) -> Hand
     if all(_means_the_same(path, original.text_of(path), text) for path, text in changed.items()) and not deleted:
         changed = {}
     parent = int(mark) if mark and re.fullmatch(rb"\d{1,9}\s*", mark) else None
-    return HandedIn(make_change(original, changed, deleted), hypothesis.decode(errors="replace").strip(), parent)
+    return FolderCandidate(make_change(original, changed, deleted), hypothesis.decode(errors="replace").strip(), parent)
 
 
 def _means_the_same(path: str, old: str | None, new: str) -> bool:

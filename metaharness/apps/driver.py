@@ -14,16 +14,21 @@ import inspect
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
+import threading
 import time
 import traceback
 from contextlib import suppress
-from typing import Any
+from typing import IO, Any
 
 _MAX_PRINTED_BYTES = (1 << 20) + 1  # Just over the host's cap, so that it knows when that is passed.
 _ERROR_CHARACTERS = 4000
+_BACKGROUND_SECONDS = 2
+_POLL_SECONDS = 0.01
 
 
 class CommandFailed(Exception):
@@ -41,6 +46,8 @@ class Driver:
         for path, target in links.items():
             _link_what_is_missing(os.path.join(self._folder, path), target)
         os.chdir(self._folder)
+        # The sandbox lets nothing change a file's mode, and `shutil.copy` would fail on that.
+        vars(shutil).update(copymode=_do_nothing, copystat=_do_nothing)
         folders = [os.path.abspath(path) for path in import_paths if os.path.isdir(path)]
         sys.path[:1] = folders
         os.environ["PYTHONPATH"] = os.pathsep.join(folders)
@@ -73,14 +80,37 @@ class Driver:
 
     def run(self, line: str, stdin: str) -> str:
         """Run a line of shell, and return what it writes to standard output."""
-        finished = subprocess.run(line, shell=True, input=stdin.encode(errors="replace"), capture_output=True)
-        output = finished.stdout.decode(errors="replace")
-        errors = finished.stderr.decode(errors="replace")
-        if finished.returncode != 0:
-            last_words = f"{output}{errors}".strip()[-_ERROR_CHARACTERS:]
-            raise CommandFailed(f"{last_words}\n`{line}` ended with code {finished.returncode}".strip())
+        # With pipes in place of files, a child that it leaves running would keep this waiting.
+        with tempfile.TemporaryFile() as output_file, tempfile.TemporaryFile() as errors_file:
+            process = subprocess.Popen(
+                line, shell=True, stdin=subprocess.PIPE, stdout=output_file, stderr=errors_file, start_new_session=True
+            )
+            process.communicate(stdin.encode(errors="replace"))
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+            output, errors = (_text_of(file) for file in (output_file, errors_file))
+        if process.returncode != 0:
+            end_of_output = f"{output}{errors}".strip()[-_ERROR_CHARACTERS:]
+            raise CommandFailed(f"{end_of_output}\n`{line}` ended with code {process.returncode}".strip())
         sys.stderr.write(errors)
         return output
+
+    def background_work(self) -> set[Any]:
+        """Return the running tasks, and the threads that Python would wait for at its exit, but not a pool's."""
+        pool_threads = getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", ())
+        work: set[Any] = {
+            thread for thread in threading.enumerate() if not thread.daemon and thread not in pool_threads
+        }
+        return work | (sys.modules["asyncio"].all_tasks(self._loop) if self._loop else set())
+
+    def finish_background_work(self, older_work: set[Any]) -> None:
+        """Give what an example has left running some time to end, so that its calls count for that example."""
+        give_up_at = time.monotonic() + _BACKGROUND_SECONDS
+        while self.background_work() - older_work and time.monotonic() < give_up_at:
+            if self._loop:
+                self._loop.run_until_complete(sys.modules["asyncio"].sleep(_POLL_SECONDS))
+            else:
+                time.sleep(_POLL_SECONDS)
 
     def describe(self, error: BaseException) -> str:
         """Return a traceback that has no frame of ours, and the application's paths as its user knows them."""
@@ -109,11 +139,24 @@ async def _awaited(answer: Any) -> Any:
     return await answer
 
 
+def _text_of(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read(_MAX_PRINTED_BYTES).decode(errors="replace")
+
+
+def _do_nothing(*arguments: Any, **named: Any) -> None:
+    pass
+
+
 def _as_plain_value(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, enum.Enum):
         return value.value
+    if isinstance(value, (set, frozenset)):
+        return sorted(value, key=str)
+    if isinstance(value, os.PathLike) or type(value).__name__ in ("UUID", "Decimal"):
+        return str(value)
     if hasattr(value, "model_dump"):  # A pydantic model.
         return value.model_dump(mode="json")
     for method in ("tolist", "isoformat", "dict"):  # NumPy's values, dates, and the models of pydantic 1.
@@ -177,12 +220,14 @@ def main() -> None:
     driver = Driver()
     for line in commands:
         arguments = json.loads(line)
+        older_work = driver.background_work()
         before = _read_clocks()
         try:
             answer = {"value": getattr(driver, arguments.pop("command"))(**arguments)}
         except BaseException as error:
             answer = {"error": driver.describe(error)}
         after = _read_clocks()
+        driver.finish_background_work(older_work)
         answer["time"] = {name: after[name] - before[name] for name in after}
         answer["printed"] = os.read(prints_reader, _MAX_PRINTED_BYTES).decode(errors="replace")
         os.ftruncate(prints_writer, 0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from metaharness.apps.application import GATEWAY_VARIABLES, Application
+from metaharness.apps.application import Application
 from metaharness.apps.pool import AppWorkers
 from metaharness.errors import UserError
 from metaharness.estimation.placeholders import on_placeholders
@@ -23,7 +23,6 @@ _ERROR_LINE = re.compile(r"^[\w.]*(Error|Exception)\b.*", re.MULTILINE)
 _MISSING_PACKAGE = re.compile(r"(?:No module named|Cannot find (?:module|package)) '([^']+)'")
 _MISSING_PROGRAM = re.compile(r"([^\s:]+): (?:command )?not found")
 _MISSING_FILE = re.compile(r"(?:No such file or directory|Permission denied)(?::|, \w+) '([^']+)'", re.IGNORECASE)
-_READ_OF_A_VARIABLE = re.compile(r"""(?:environ(?:\.get\(|\[)|getenv\(|process\.env[.\[])\s*["']?([A-Z][A-Z0-9_]+)""")
 
 
 @dataclass(frozen=True)
@@ -49,11 +48,11 @@ async def try_at_no_cost(evaluator: Evaluator, workers: AppWorkers, reporter: Re
             "It has to use OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
         )
 
-    fault = await workers.find_fault_by_check(AppChange(""), evaluator.limits)
+    fault = await workers.run_check(AppChange(""), evaluator.limits)
     if fault:
         advice = _advice_on_error(fault, application) or "It runs in the sandbox, with no model: mend it, or remove it."
         last_lines = " ".join(fault.splitlines()[-3:])[-400:]
-        raise UserError(f"The application as it is fails app.check ({last_lines}). {advice}")
+        raise UserError(f"The unchanged application fails app.check ({last_lines}). {advice}")
 
 
 async def try_for_real(evaluator: Evaluator, workers: AppWorkers) -> None:
@@ -88,7 +87,7 @@ def _explain(tried: _Try, application: Application) -> str:
         if path in application.original.files
     ]
     place = own_frames[-1] if own_frames else ""
-    return f"The application as it is fails{place} ({cause[:300]}). {_advice(tried, application)}"
+    return f"The unchanged application fails{place} ({cause[:300]}). {_advice(tried, application)}"
 
 
 def _advice(tried: _Try, application: Application) -> str:
@@ -109,22 +108,18 @@ def _advice(tried: _Try, application: Application) -> str:
         return f"It wants the network: grant 'app.hosts=[{','.join(wanted_hosts)}]' if candidates may use that."
     if tried.refusals:
         return f"The gateway said: {tried.refusals[0]['text']}."
-    variables = _variables_not_granted(application)
-    if variables:
-        return (
-            "It reads variables that it does not get: grant those that it needs, "
-            f"as in 'app.env=[{','.join(variables)}]'."
+    advice = "If it works outside the sandbox, it may need a grant in app.env, app.readable or app.hosts."
+    if application.variables_not_granted:
+        advice += (
+            f" It reads variables that it does not get: 'app.env=[{','.join(application.variables_not_granted)}]'."
         )
-    return "It runs in a sandbox, where app.env, app.readable and app.hosts grant variables, folders and hosts."
+    return advice
 
 
 def _advice_on_error(error: str, application: Application) -> str | None:
     package = _MISSING_PACKAGE.search(error)
     if package and f"{application.settings.entry}.".replace(":", ".").startswith(f"{package[1]}."):
-        return (
-            f"{application.tree.path} has no module {package[1]} that git does not ignore: "
-            "correct app.entry or app.path."
-        )
+        return f"{application.tree.path} has no module {package[1]}, or git ignores it: correct app.entry or app.path."
     if package:
         return (
             f"It needs the package {package[1]}: install that in its environment, "
@@ -139,27 +134,25 @@ def _advice_on_error(error: str, application: Application) -> str | None:
     if re.search(r"has no attribute|is not a function", error) and "File " not in error:
         return "Correct app.entry."
     for name in re.findall(r"\b[A-Z][A-Z0-9_]+\b", "\n".join(error.splitlines()[-3:])):
-        if (f"KeyError: '{name}'" in error and "environ" in error) or name in _variables_not_granted(application):
+        if (f"KeyError: '{name}'" in error and "environ" in error) or name in application.variables_not_granted:
             return f"It needs the variable {name}: grant it with 'app.env=[{name}]'."
-    if re.search(r"Name or service not known|name resolution|ENOTFOUND|EAI_AGAIN|Errno 13|EACCES", error):
+    if "multiprocessing" in error:
+        return "The sandbox has no shared memory, which `multiprocessing` needs: use threads, or `subprocess`."
+    if re.search(
+        r"Name or service not known|name resolution|ENOTFOUND|EAI_AGAIN|(?i:connect).*(Errno 13|EACCES)", error
+    ):
         return "It may want a host: grant that with app.hosts, and have its client use HTTPS_PROXY."
     return None
 
 
 def _advice_on_file(path: str, application: Application) -> str:
     file = application.tree.path / path
-    is_the_task_s = any(file.resolve().is_relative_to(task_file) for task_file in application.tree.task_files)
-    kind = "the task's data" if is_the_task_s else application.original.why_left_out(path) or ""
+    is_task_data = any(file.resolve().is_relative_to(task_file) for task_file in application.tree.task_files)
+    kind = "the task's data" if is_task_data else application.original.why_left_out(path) or ""
     if file.name == ".env":
         return "It wants .env, which no candidate may read: grant the variables in it with app.env."
     if "data" in kind or "held-out" in kind:
         return f"It wants {path}, which is {kind} and stays hidden: give it a file that has none of the examples."
     if file.exists():
-        return f"It wants {path}: grant it with 'app.readable=[{file}]'. It can write only to its own files' folder."
+        return f"It wants {path}: grant it with 'app.readable=[{file}]'. That is for reading only."
     return f"It wants {path}, which does not exist, or which it may not write."
-
-
-def _variables_not_granted(application: Application) -> list[str]:
-    original = application.original
-    names = {name for path in original.files for name in _READ_OF_A_VARIABLE.findall(original.text_of(path) or "")}
-    return sorted(names - {*application.settings.env, *GATEWAY_VARIABLES, "HOME", "PATH", "TMPDIR"})

@@ -20,6 +20,7 @@ _PROBE_SECONDS = 60
 class Interpreter:
     program: str  # In a sandbox, "python" is our own.
     folders: Sequence[Path]  # What it has to read. A sandbox has our own interpreter's anyway.
+    editable_installs: Sequence[Path]  # The user's other folders that it imports from.
     import_paths: Sequence[str]  # The folders of the application that it imports from, as relative paths.
 
 
@@ -29,22 +30,30 @@ def find_interpreter(setting: str | None, app_path: Path) -> Interpreter:
     named = setting or (str(own_venv) if own_venv.is_dir() else sys.executable)
     program = shutil.which(f"{named}/bin/python" if os.path.isdir(named) else named)
     if program is None:
-        raise UserError(f"{named} is no Python that runs: set app.python to the application's interpreter.")
+        raise UserError(f"{named} is not a Python interpreter: set app.python to the application's interpreter.")
     prefixes, search_path = _probe(program)
 
     folders = [Path(prefix, name) for prefix in prefixes for name in ("bin", "lib", "lib64", "pyvenv.cfg")]
     import_paths = [".", "src"]
+    editable_installs = []
     for entry in (Path(entry).resolve() for entry in search_path):
         if any(entry.is_relative_to(folder.resolve()) for folder in folders):
             continue
         if entry.is_relative_to(app_path):  # It is installed in editable mode. The candidate's copy takes its place.
             import_paths.append(str(entry.relative_to(app_path)))
-        else:
-            folders.append(entry)
+        elif entry.is_dir():
+            editable_installs.append(entry)
     import_paths = list(dict.fromkeys(import_paths))
     if prefixes[0] == sys.prefix:
-        return Interpreter("python", [], import_paths)
-    return Interpreter(os.path.abspath(program), [folder for folder in folders if folder.exists()], import_paths)
+        return Interpreter("python", [], [], import_paths)
+    return Interpreter(
+        os.path.abspath(program), [folder for folder in folders if folder.exists()], editable_installs, import_paths
+    )
+
+
+def modules_in(folder: Path) -> list[Path]:
+    """Return what can be imported from a folder. The rest of it may be a whole repository, with data and secrets."""
+    return [path for path in folder.iterdir() if path.suffix in (".py", ".so") or (path / "__init__.py").is_file()]
 
 
 def find_programs(commands: Sequence[str | None]) -> list[Path]:

@@ -38,7 +38,7 @@ class AppWorkers(Workers):
     application: Application
     server: AppServer
     models: AllowedModels
-    starting: asyncio.Semaphore  # Limits the processes that import the application at once.
+    start_limit: asyncio.Semaphore  # Limits the processes that import the application at once.
 
     @asynccontextmanager
     async def start(self, node: Node, memory_mb: int) -> AsyncIterator["Pool"]:
@@ -53,7 +53,7 @@ class AppWorkers(Workers):
                 finally:
                     await asyncio.wait([closing])
 
-    async def find_fault_by_check(self, change: HarnessFiles, limits: Limits) -> str | None:
+    async def run_check(self, change: HarnessFiles, limits: Limits) -> str | None:
         """Run `app.check` in a candidate's files, with no model. Return what it printed if it fails."""
         if not self.application.settings.check:
             return None
@@ -82,7 +82,7 @@ class Pool:
         self._tokens: dict[AppProcess, str] = {}  # Of every process that is running.
         self._idle: asyncio.Queue[AppProcess | Exception] = asyncio.Queue()  # With the errors of failed starts.
         self._starts: set[asyncio.Task[None]] = set()
-        self._places_taken = 0  # By processes that are running or starting.
+        self._process_count = 0  # Those that are running or starting.
         self._examples_waiting = 0
         self._answers_on_import: dict[str, dict[str, Any]] = {}  # By the hash of the call.
 
@@ -115,9 +115,9 @@ class Pool:
         self._write_files(HarnessFiles.from_json(arguments))
         self._load_job = job
         self._may_answer_json = arguments["json_answers"]
-        async with self._workers.starting:
+        async with self._workers.start_limit:
             self._idle.put_nowait(await self._start_and_import())
-        self._places_taken = 1
+        self._process_count = 1
         return False  # An application has no `learn`.
 
     async def _solve(self, job: Job, input: Any, seed: int) -> Any:
@@ -159,13 +159,13 @@ class Pool:
 
     def _grow_if_needed(self) -> None:
         is_needed = self._examples_waiting > self._idle.qsize() + len(self._starts)
-        if is_needed and self._places_taken < self._settings.workers:
-            self._places_taken += 1
+        if is_needed and self._process_count < self._settings.workers:
+            self._process_count += 1
             self._starts.add(asyncio.create_task(self._add_process()))
 
     async def _add_process(self) -> None:
         added: AppProcess | Exception | None = None
-        async with self._workers.starting:
+        async with self._workers.start_limit:
             if self._examples_waiting > self._idle.qsize():  # Otherwise the others have done the work meanwhile.
                 try:
                     added = await self._start_and_import()
@@ -173,14 +173,14 @@ class Pool:
                     added = error
         self._starts -= {asyncio.current_task()}
         if not isinstance(added, AppProcess):
-            self._places_taken -= 1
+            self._process_count -= 1
         if added:
             self._idle.put_nowait(added)
         self._grow_if_needed()
 
     async def _replace(self, process: AppProcess) -> None:
         await self._end(process)
-        self._places_taken -= 1
+        self._process_count -= 1
         self._grow_if_needed()
 
     async def _start_and_import(self) -> AppProcess:
@@ -234,7 +234,7 @@ class Pool:
                 self._calls_for(Job(Trace(None), {}, _PREPARE_SECONDS)),
                 "prepare",
                 files=str(self._folder / "files"),
-                links=application.links_into_copies(),
+                links=application.granted_paths_inside(),
                 import_paths=application.interpreter.import_paths,
                 program_paths=[str(program.parent) for program in application.programs],
             )

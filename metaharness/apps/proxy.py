@@ -41,7 +41,7 @@ async def forward(
     reader: asyncio.StreamReader,
     writer: asyncio.StreamWriter,
 ) -> None:
-    """Serve a tunnel until it closes, or one plain request. Raise `NotForwarded` if the host is not to be had."""
+    """Serve a tunnel until it closes, or one plain request. Raise `NotForwarded` if the host is refused or is down."""
     host = url.hostname or ""
     port = url.port or 80
     name = host if port in _WEB_PORTS else f"{host}:{port}"

@@ -90,13 +90,13 @@ class AppServer:
     def _calls_of(self, request: h11.Request, url: SplitResult) -> AppCalls | None:
         headers = {name.decode(): value.decode(errors="replace") for name, value in request.headers}
         proxy_login = base64.b64decode(headers.get("proxy-authorization", "").rpartition(" ")[2]).decode()
-        places_of_the_token = [
+        possible_tokens = [
             *url.path.split("/")[1:2],
             headers.get("authorization", "").removeprefix("Bearer "),
             headers.get("x-api-key", ""),
             proxy_login.partition(":")[2],
         ]
-        for token in places_of_the_token:
+        for token in possible_tokens:
             if token in self.calls_by_token:
                 return self.calls_by_token[token]()
         return None

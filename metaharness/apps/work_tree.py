@@ -3,9 +3,9 @@
 import os
 import re
 import tempfile
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from metaharness.apps.git import GitError, git, head_commit, split_paths
@@ -37,6 +37,7 @@ _DATA_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".txt", ".html",
 _PLAIN_STRETCH = re.compile(r"[A-Za-z0-9 ,.?!-]{20,}")  # No file format writes such text in another way.
 _INPUTS_LOOKED_FOR = 60
 _INPUTS_IN_A_COPY = 3
+_MAX_BYTES_SEARCHED = 200 << 20  # In one granted folder.
 
 
 @dataclass(frozen=True)
@@ -64,15 +65,40 @@ class WorkTree:
         file_paths = [path for path in kept if path not in links]
         self._check_size(file_paths)
         files = {path: (self.path / path).read_bytes() for path in file_paths}
-        telltales = self._telltales_of_held_out_examples()
         for path in file_paths:
-            if path.lower().endswith(_DATA_SUFFIXES) and _holds_several(files[path], telltales):
+            if self._is_copy_of_data(self.path / path):
                 del files[path]
                 left_out[path] = COPY_OF_DATA
         if not files:
             raise UserError(f"{self.path} holds no file of an application: correct app.path.")
         executables = [path for path in files if (self.path / path).stat().st_mode & 0o100]
         return Snapshot(files, executables, links, left_out, head_commit(self.path))
+
+    def private_paths_in(self, root: Path) -> dict[Path, str]:
+        """Return the secrets, the run folders and the copies of the data inside another folder, with what each is."""
+        found = {}
+        bytes_searched = 0
+        for folder, folder_names, file_names in os.walk(root):
+            for path in [Path(folder, name) for name in folder_names]:
+                is_private = path.name == ".git" or _is_our_output(path)
+                if is_private:
+                    found[path] = OUR_OUTPUT
+                if is_private or path.name == "node_modules" or os.path.exists(path / "pyvenv.cfg"):
+                    folder_names.remove(path.name)
+            for path in (Path(folder, name) for name in file_names):
+                if is_secret(path.name):
+                    found[path] = SECRETS
+                elif _may_be_data(path) and bytes_searched + path.stat().st_size <= _MAX_BYTES_SEARCHED:
+                    bytes_searched += path.stat().st_size
+                    if self._is_copy_of_data(path):
+                        found[path] = COPY_OF_DATA
+        return found
+
+    def _is_copy_of_data(self, file: Path) -> bool:
+        if not _may_be_data(file):
+            return False
+        content = file.read_bytes()
+        return sum(excerpt in content for excerpt in self._held_out_excerpts) >= _INPUTS_IN_A_COPY
 
     def _listed_paths(self) -> list[str]:
         untracked = ["--others", "--exclude-standard", *(f"--exclude={name}" for name in (*LITTER, *_OUTPUTS))]
@@ -116,9 +142,10 @@ class WorkTree:
                 "name a smaller folder, or have git ignore the large ones and grant them with app.readable."
             )
 
-    def _telltales_of_held_out_examples(self) -> set[bytes]:
-        """Return a stretch of text from each of some held-out inputs, by which a copy of the data is known."""
-        telltales: set[bytes] = set()
+    @cached_property
+    def _held_out_excerpts(self) -> set[bytes]:
+        """A stretch of text from each of some held-out inputs, by which a copy of the data is known."""
+        excerpts: set[bytes] = set()
         for dataset in self.datasets:
             held_out = [*dataset.items("select"), *dataset.items("test")]
             for item in held_out[:: max(1, len(held_out) // _INPUTS_LOOKED_FOR)]:
@@ -126,8 +153,8 @@ class WorkTree:
                 fields = [as_json_text(leaf) for leaf in leaves_of(item.input_value)]
                 stretches = [match.group() for match in map(_PLAIN_STRETCH.search, fields) if match]
                 if stretches:
-                    telltales.add(min(stretches, key=len).strip().encode())
-        return telltales
+                    excerpts.add(min(stretches, key=len).strip().encode())
+        return excerpts
 
 
 def is_secret(name: str) -> bool:
@@ -136,7 +163,7 @@ def is_secret(name: str) -> bool:
 
 
 def keep_runs_out_of_the_way(run_path: Path, original: Snapshot, app_path: Path) -> None:
-    """Have git and pytest pass over the run folders that lie inside an application's folder."""
+    """Have git and pytest ignore the run folders that lie inside an application's folder."""
     for folder in (run_path.resolve(), run_folders.RUNS.resolve()):
         if not folder.is_dir() or not folder.is_relative_to(app_path):
             continue
@@ -163,6 +190,5 @@ def _is_our_output(path: Path) -> bool:
     )
 
 
-def _holds_several(content: bytes, telltales: Collection[bytes]) -> bool:
-    found: Iterable[bool] = (telltale in content for telltale in telltales)
-    return sum(found) >= _INPUTS_IN_A_COPY
+def _may_be_data(file: Path) -> bool:
+    return file.suffix.lower() in _DATA_SUFFIXES and file.is_file() and os.access(file, os.R_OK)

@@ -103,6 +103,6 @@ async def with_application(
             application=application,
             server=server,
             models=AllowedModels([gateway.provider.settings.name, *models.chat], [embeddings.name, *models.embedding]),
-            starting=asyncio.Semaphore(os.cpu_count() or 1),
+            start_limit=asyncio.Semaphore(os.cpu_count() or 1),
         )
         yield replace(evaluator, workers=workers)

@@ -35,10 +35,10 @@ def _load_change(name: str, application: Application) -> Proposal:
     if not folder.is_dir():
         raise UserError(f"{name} is no candidate of an application: write {ORIGINAL}, or a folder of changed files.")
     try:
-        handed_in = read_candidate(folder, application.original, application.editable)
+        candidate = read_candidate(folder, application.original, application.editable)
     except source.InvalidSource as error:
         raise UserError(f"{name} is not a valid candidate: {error}.") from error
-    return Proposal(candidate_name(folder), handed_in.change, origin="file", hypothesis=handed_in.hypothesis)
+    return Proposal(candidate_name(folder), candidate.change, origin="file", hypothesis=candidate.hypothesis)
 
 
 def _read_harness(path: Path) -> Proposal:

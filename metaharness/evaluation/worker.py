@@ -1,8 +1,8 @@
 """The worker: the process in which a harness runs, inside the sandbox.
 
 It loads the harness and lets it learn, once. Then it forks for each example, so that every example starts from the
-same learned state and none can affect another. Under `isolation=worker`, a fork that has done well goes on to another
-example. `wire.py` describes how it talks to the host.
+same learned state and none can affect another. Under `isolation=worker`, a fork whose example raised no error goes on
+to another example. `wire.py` describes how it talks to the host.
 """
 
 import faulthandler
@@ -258,7 +258,7 @@ class Worker:
         except (EOFError, ConnectionError):
             self._end_fork(fork)
             return
-        if fork.job_id is None:  # It has no example to speak of.
+        if fork.job_id is None:  # An idle fork must send nothing.
             self._end_fork(fork)
         elif any(len(line) > wire.MESSAGE_BYTES for line in [fork.pipe.unfinished_line, *lines]):
             self._end_fork(fork, reason=f"it sent a message of over {wire.MESSAGE_BYTES >> 20} MB")

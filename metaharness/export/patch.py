@@ -138,7 +138,7 @@ def _describe_cost(run: History, candidate: Candidate) -> str:
         return known | ({"dollars": f"{row['usd']:.6f}"} if row["usd"] is not None else {})
 
     changes = [
-        f"{figures(before)[name]} to {value} {name}"
+        f"{name} {figures(before)[name]} -> {value}"
         for name, value in figures(after).items()
         if name in figures(before)
     ]

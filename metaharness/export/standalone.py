@@ -10,6 +10,7 @@ import json
 import keyword
 import re
 import shutil
+import sys
 import tempfile
 import textwrap
 from collections.abc import Sequence
@@ -63,6 +64,8 @@ def check_destination(folder: Path) -> None:
     name = folder.resolve().name
     if not name.isidentifier() or keyword.iskeyword(name):
         raise UserError(f"A package named {name} cannot be imported: give to= a name such as {package_name(name)}.")
+    if name in (*sys.stdlib_module_names, *_PACKAGES_BY_MODULE, "openai", "anthropic"):
+        raise UserError(f"A package named {name} would hide the library of that name: give to= another name.")
 
 
 def package_name(text: str) -> str:
@@ -130,9 +133,13 @@ def _refuse_services(services: Sequence[str]) -> None:
 
 def _settings(experiment: Experiment, evaluator: Evaluator, load_arguments: dict[str, Any]) -> dict[str, Any]:
     model = experiment.model
+    sdk = "anthropic" if model.identity["provider"] == "anthropic" else "openai"
     return {
         "format": FORMAT,
-        "sdk": "anthropic" if model.identity["provider"] == "anthropic" else "openai",
+        "sdk": sdk,
+        "base_url": getattr(model.settings, "base_url", None),
+        "api_key_env": getattr(model.settings, "api_key_env", None),
+        "may_use_default_url": model.vendor == sdk,
         "model": model.settings.name,
         "max_tokens": model.settings.max_tokens,
         "temperature": model.settings.temperature,
@@ -199,7 +206,12 @@ async def _in_sandbox(action: str, package: Path, steps: Sequence[Any], evaluato
 
 def _requirements(source: str, settings: dict[str, Any]) -> list[str]:
     """A saved object may need the version of the library that made it, so those are pinned."""
-    modules = set(re.findall(r"(?m)^\s*(?:from|import) (\w+)", source))
+    modules = set()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            modules |= {alias.name.partition(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            modules.add(node.module.partition(".")[0])
     packages = [package for module, package in _PACKAGES_BY_MODULE.items() if module in modules]
     return [settings["sdk"], *(f"{package}=={metadata.version(package)}" for package in packages)]
 
@@ -214,7 +226,7 @@ def _how_it_runs(settings: dict[str, Any], checked: dict[str, Any], examples: in
         "or takes a client, "
         "as in `solve(input, client=client)`. `await asolve(input)` does the same without blocking. "
         "`settings.json` has "
-        "the model's name and its defaults.",
+        "the model's name and its defaults, and any address that the search was given.",
         f"On {examples} search examples, "
         "it sent the same prompts and gave the same answers as the harness that was scored.",
     ]

@@ -144,4 +144,4 @@ def _check_application(config: Config, task: Task) -> str:
     application = load_application(config, task, load_data(config.settings, task))
     assert application
     application.with_grants(application.with_programs(Policy()))  # This finds a missing interpreter or grant.
-    return application.describe()
+    return f"{application.describe()} `metaharness eval original` runs it."

@@ -115,9 +115,12 @@ def _export_change(
 
     usage = []
     if request.branch:
+        branch = shlex.quote(request.branch)
         if patch.make_branch(application, change, message, request.branch):
             warning += " The search began from uncommitted changes, which the branch has as a commit of their own."
-        usage.append(f"{git} merge {shlex.quote(request.branch)}")
+            usage.append(f"{git} diff {branch}~1 {branch} | {git} apply")  # A merge would refuse to overwrite those.
+        else:
+            usage.append(f"{git} merge {branch}")
     file = request.to
     if file is None and not request.branch:
         file = Path("exports", f"{_default_name(run, candidate)}.patch")

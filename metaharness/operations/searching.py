@@ -15,7 +15,7 @@ from metaharness.operations.naming import default_folder
 from metaharness.operations.opening import open_search
 from metaharness.proposers.base import Proposer
 from metaharness.proposers.tune import Tune
-from metaharness.proposers.workspace import handed_in, kind_of_candidate
+from metaharness.proposers.workspace import candidates_in_outbox, kind_of_candidate
 from metaharness.reporter import Reporter
 from metaharness.rivals.rival_search import RivalSearch
 from metaharness.runs import folder
@@ -67,7 +67,7 @@ async def tell(config: Config, reporter: Reporter) -> SearchOutcome:
     asked_folder = history.asked.get(history.next_iteration)
     if asked_folder is None and not history.unfinished:
         raise UserError(f"{history.path} is not waiting for candidates: `metaharness ask` first.")
-    if asked_folder and not handed_in(asked_folder):
+    if asked_folder and not candidates_in_outbox(asked_folder):
         raise UserError(
             f"{asked_folder / 'outbox'} holds no {kind_of_candidate(asked_folder)}: write your candidates there, "
             "and `tell` again."

@@ -12,7 +12,7 @@ from metaharness.models.base import Provider
 from metaharness.models.failures import is_too_long
 from metaharness.proposers import tools
 from metaharness.proposers.base import Proposer, supervised
-from metaharness.proposers.workspace import Workspace, handed_in
+from metaharness.proposers.workspace import Workspace, candidates_in_outbox
 
 _GO_ON = "outbox/ holds no candidate yet. Go on, with the tools."
 _CUT_OFF = "Your reply was cut off. Go on, in smaller steps."
@@ -128,7 +128,7 @@ class Agent(Proposer):
                     answers.append({"role": "user", "content": warning})
             else:
                 replies_without_tools += 1
-                is_done = not reply.truncated and bool(handed_in(workspace.folder))
+                is_done = not reply.truncated and bool(candidates_in_outbox(workspace.folder))
                 answers = [] if is_done else [{"role": "user", "content": _CUT_OFF if reply.truncated else _GO_ON}]
             conversation.steps.append([_with_valid_arguments(reply.message), *answers])
             if is_done or replies_without_tools == _MAX_REPLIES_WITHOUT_TOOLS:

@@ -29,7 +29,7 @@ def kind_of_candidate(folder: Path) -> str:
     return "folder" if is_for_an_application(folder) else ".py file"
 
 
-def handed_in(folder: Path) -> list[Path]:
+def candidates_in_outbox(folder: Path) -> list[Path]:
     """Return the candidates in the outbox of a proposer's folder. An editor or the Finder may leave hidden files."""
     outbox = folder / "outbox"
     paths: Iterable[Path] = outbox.glob("*.py")

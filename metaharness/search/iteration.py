@@ -8,7 +8,7 @@ from pathlib import Path
 from metaharness import source
 from metaharness.apps.application import Application
 from metaharness.apps.changes import read_candidate
-from metaharness.proposers.workspace import Workspace, handed_in
+from metaharness.proposers.workspace import Workspace, candidates_in_outbox
 from metaharness.runs.harness_files import AppChange, HarnessFiles
 from metaharness.runs.records import Proposal
 from metaharness.search import outbox
@@ -32,7 +32,7 @@ class OpenIteration:
         refused is checked again only if it has changed.
         """
         wanted = self.workspace.candidates
-        for file in handed_in(self.workspace.folder)[: wanted + _MAX_SURPLUS_FILES]:
+        for file in candidates_in_outbox(self.workspace.folder)[: wanted + _MAX_SURPLUS_FILES]:
             proposal = self._read(file, validator.application)
             earlier = self._proposals.get(file.name)
             is_unchanged = earlier and proposal.files.source and earlier.files == proposal.files

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from metaharness.errors import BudgetSpent
 from metaharness.proposers.base import Proposer
-from metaharness.proposers.workspace import Workspace, handed_in
+from metaharness.proposers.workspace import Workspace, candidates_in_outbox
 from metaharness.search import outbox
 from metaharness.search.search import Search
 
@@ -45,7 +45,7 @@ async def _propose(proposer: Proposer, workspace: Workspace) -> str:
     try:
         return await proposer.propose(workspace)
     except BudgetSpent as cap:
-        if not handed_in(workspace.folder):
+        if not candidates_in_outbox(workspace.folder):
             raise
         return f"the proposer was stopped at {cap}"  # What it has written is paid for, so that is kept.
 

@@ -56,7 +56,7 @@ class Validator:
             return _invalid(proposal, findings.refusal)
 
         if app_workers:
-            check_output = await app_workers.find_fault_by_check(proposal.files, self.evaluator.limits)
+            check_output = await app_workers.run_check(proposal.files, self.evaluator.limits)
             if check_output:
                 return _invalid(proposal, f"it fails app.check:\n{check_output}")
 

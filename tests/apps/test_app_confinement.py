@@ -106,7 +106,7 @@ def test_app_check_is_confined_too(app, sandbox, secret, server):  # noqa: F811
     async def check():
         experiment = Experiment.build(config_of(*words[:-1]))
         async with open_evaluator(experiment, Path("run"), "eval", SilentReporter()) as evaluator:
-            return await evaluator.workers.find_fault_by_check(AppChange(""), evaluator.limits)
+            return await evaluator.workers.run_check(AppChange(""), evaluator.limits)
 
     fault = asyncio.run(check())
     assert f"cat: {secret}:" in fault

@@ -9,8 +9,8 @@ from contextlib import chdir
 from pathlib import Path
 
 import pytest
-from applications import GOOD_PROMPT, PLAIN_MAIN, commit_all, git, write_files
-from scripted import COLOURS, calling_tools
+from applications import GOOD_PROMPT, PLAIN_MAIN, commit_all, first_answer_as_json, git, write_files
+from scripted import COLOURS, calling_tools, text_of
 from support import read_lines, tickets
 
 import metaharness
@@ -56,7 +56,7 @@ def test_from_the_original_to_a_patch_and_a_branch(app, user):
     message = git("log", "-1", "--format=%B", "better")
     assert "Examples help." in message
     assert f"{100 * verdict['gain']:+.1f} points ({100 * verdict['interval'][0]:+.1f} to" in message
-    assert "5 to 18 context tokens" in message
+    assert "context tokens 5 -> 18" in message
     assert git("rev-parse", "better~1") == git("rev-parse", "main")
 
     git("apply", "--index", "../better.patch")
@@ -76,7 +76,11 @@ def test_an_application_inside_a_larger_repository_with_uncommitted_changes(app,
     write_files("app", {"untracked.txt": "x\n"})
     Path("app/gone.txt").unlink()
     app.hand_in(GOOD)
-    assert "uncommitted changes" in user("export", "run", "to=better.patch", "branch=better").out
+    exported = user("export", "run", "to=better.patch", "branch=better").out
+    assert "uncommitted changes" in exported
+    subprocess.run(exported.splitlines()[1], shell=True, check=True)
+    assert Path("app/prompt.txt").read_text() == GOOD_PROMPT
+    git("checkout", "prompt.txt")
     assert git("diff", "--no-renames", "--name-status", "main", "better~1").split() == [
         "D",
         "app/gone.txt",
@@ -340,3 +344,36 @@ def test_grants_work_are_recorded_and_stay_out_of_the_traces(app, user, server, 
         "hosts": [host],
     }
     assert not [file for file in Path("run").rglob("*") if file.is_file() and b"s3cret" in file.read_bytes()]
+
+
+def test_a_variable_that_is_set_and_read_but_not_granted_gets_a_warning(app):
+    app.answering("return llm(os.getenv('STYLE', 'plain') + ticket)")
+    write_files("app", {".env": "STYLE=formal\n"})
+    assert "it reads STYLE, which you have set but not granted" in app.search().err
+    app.eval("app.env=[STYLE]")
+    assert text_of(app.user.server.requests[-1]).startswith("formal")
+
+
+def test_an_editable_install_or_a_granted_folder_gives_away_no_secret_and_no_copy_of_the_data(app, user):
+    rows = [f"ticket {number} came in over the weekend,{COLOURS[number % 3]}\n" for number in range(60)]
+    table = "input,target\n" + "".join(rows)
+    hidden = {
+        **dict.fromkeys(["app/dump.csv", "library/copy.csv", "conf/backup.csv"], table),
+        **dict.fromkeys(["secrets.yaml", "app/.env.local", "conf/.env.production", "conf/prod/.env"], "A=1"),
+    }
+    readable = {"library/__init__.py": "", "conf/prod/settings.txt": "x"}
+    write_files(".", {**hidden, **readable, "data.csv": table, "app/.gitignore": "dump.csv\n.env.local\n"})
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", ".venv"], check=True)
+    write_files(next(Path(".venv").glob("lib/*/site-packages")), {"editable.pth": str(Path.cwd())})
+    head = f"""
+        import library
+
+        def can_read(path):
+            try:
+                return bool(open({str(Path.cwd())!r} + "/" + path))
+            except PermissionError:
+                return False
+    """
+    app.answering(f"return [path for path in {[*hidden, *readable]} if can_read(path)]", head)
+    user.data = ["data=file", "data.path=data.csv", "data.sample={search:1}"]
+    assert first_answer_as_json(app.eval("app.python=.venv", "app.readable=[conf]").json) == list(readable)

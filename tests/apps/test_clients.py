@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from applications import MAIN, answers, first_answer_as_json, write_files
+from applications import MAIN, PLAIN_CLIENT, answers, first_answer_as_json, write_files
 from scripted import Http, Say, replies_so_far, text_of
 from support import DOWNLOADS, events, unavailable
 
@@ -278,6 +278,7 @@ def test_a_call_on_import_is_paid_for_once(app, server):
         ("Routed(Colour.RED, [1])", '{"colour": "red", "numbers": [1]}'),
         ("(piece for piece in 'red')", "red"),
         ("7", "7"),
+        ("[__import__('decimal').Decimal('1.50'), {2, 1}]", '["1.50", [1, 2]]'),
         ("None", "TypeError: the function returned None, and not an answer"),
     ],
 )
@@ -313,3 +314,25 @@ def test_a_process_that_hangs_or_dies_fails_only_its_example(app):
 def test_the_application_s_own_waiting_counts_in_its_seconds(app):
     app.write("import asyncio\n\nasync def answer(ticket):\n    await asyncio.sleep(0.4)\n    return 'red'\n")
     assert app.eval(ONE_EXAMPLE).json["seconds"] >= 0.3
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        "def answer(ticket):\n    threading.Timer(0.1, llm, [ticket]).start()\n    return 'red'",
+        "async def answer(ticket):\n    TASKS.append(asyncio.create_task(later(ticket)))\n    return 'red'",
+    ],
+)
+def test_a_call_that_an_example_leaves_behind_counts_for_it(app, function):
+    later = "async def later(ticket):\n    await asyncio.sleep(0.1)\n    llm(ticket)\n"
+    app.write(f"{PLAIN_CLIENT}\nimport asyncio, threading\nTASKS = []\n{later}\n{function}")
+    result = app.eval("app.workers=1").json
+    assert result["calls"] == 6
+    assert [text_of(call) for call in events(result, "llm", "0003")] == ["ticket 6002"]
+
+
+def test_a_program_may_copy_files_and_leave_a_child_behind(app):
+    app.answering("return shutil.copy('prompt.txt', 'copy.txt')", head="import shutil")
+    assert answers(app.eval(ONE_EXAMPLE).json) == ["copy.txt"]
+    app.settings = ["app.path=app", "app.command=sleep 600 & echo red"]
+    assert answers(app.eval(ONE_EXAMPLE).json) == ["red"]

@@ -90,8 +90,14 @@ def test_it_is_safe_under_threads_async_and_fork(user, server):
 
 def test_a_harness_that_changes_its_state_starts_afresh_for_each_call(user, server):
     code = harness("self.seen.append(input)\nreturn ctx.llm(str(self.seen)).text", learn="self.seen = []")
-    assert export(user, code).code == 0
-    run_python("import shipped; shipped.solve('a'); shipped.solve('b')", server)
+    assert export(user, f"import os, numpy as np, rapidfuzz\n{code}").code == 0
+    assert [line.partition("==")[0] for line in Path("shipped/requirements.txt").read_text().split()] == [
+        "openai",
+        "numpy",
+        "rapidfuzz",
+    ]
+    # With no variable set, it calls the server that it was scored on.
+    run_python("import os, shipped; os.environ.clear(); shipped.solve('a'); shipped.solve('b')", server)
     assert text_of(server.requests[-1]) == "['b']"
 
 
@@ -159,5 +165,6 @@ def test_what_cannot_be_carried_is_refused_by_name(user, code, message):
 def test_shipped_seeds_can_be_exported(user, server, seed):
     user.search(f"seeds=[{seed}]", "task.protocol=online").json  # noqa: B018
     assert "cannot be imported" in user("export", "run", "to=my-export", "standalone=true").mistake
+    assert "would hide" in user("export", "run", "to=openai", "standalone=true").mistake
     assert user("export", "run", "to=shipped", "standalone=true").code == 0
     assert run_python("import shipped; print(shipped.solve('ticket 6001'))", server) in ("red", "green", "blue")

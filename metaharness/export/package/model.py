@@ -29,7 +29,7 @@ _LONGEST_REPLY_SECONDS = 600
 
 _default_clients: dict[int, Any] = {}  # By the id of their process, since a fork must not use its parent's sockets.
 _is_vllm_by_url: dict[str, bool] = {}
-_lacking_by_url: dict[str, set[str]] = {}  # The parameters that each server has refused.
+_refused_parameters_by_url: dict[str, set[str]] = {}  # The parameters that each server has refused.
 
 
 class Model:
@@ -62,9 +62,20 @@ class Model:
         if self._given_client is not None:
             return self._given_client
         if os.getpid() not in _default_clients:
-            sdk = importlib.import_module(self._settings["sdk"])
-            _default_clients[os.getpid()] = sdk.Anthropic() if self._is_anthropic else sdk.OpenAI()
+            _default_clients[os.getpid()] = self._new_client()
         return _default_clients[os.getpid()]
+
+    def _new_client(self) -> Any:
+        settings = self._settings
+        prefix = settings["sdk"].upper()
+        base_url = os.environ.get(f"{prefix}_BASE_URL") or settings["base_url"]
+        api_key = os.environ.get(settings["api_key_env"] or "") or os.environ.get(f"{prefix}_API_KEY")
+        if not settings["may_use_default_url"]:
+            if not base_url:
+                raise RuntimeError(f"set {prefix}_BASE_URL to the server of {settings['model']}")
+            api_key = api_key or "none"  # One's own server may need no key, but the SDK does.
+        sdk = importlib.import_module(settings["sdk"])
+        return (sdk.Anthropic if self._is_anthropic else sdk.OpenAI)(base_url=base_url, api_key=api_key)
 
     @property
     def _is_anthropic(self) -> bool:
@@ -99,7 +110,7 @@ class Model:
         return reply
 
     def _ask_openai(self, request: Json) -> Json:
-        lacking = _lacking_by_url.setdefault(self._url, set())
+        lacking = _refused_parameters_by_url.setdefault(self._url, set())
         while True:
             body = self._openai_body(request, lacking)
             try:
