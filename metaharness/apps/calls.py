@@ -53,7 +53,7 @@ class AppCalls:
         self._models = models
         self._conversations: dict[str, list[Json]] = {}  # By the id of the response that each ends with.
         self._began_at = time.monotonic()
-        self._in_flight = 0
+        self.in_flight = 0
         self._none_in_flight = asyncio.Event()
         self._none_in_flight.set()
         self._busy_since = 0.0
@@ -62,7 +62,7 @@ class AppCalls:
     @property
     def seconds_in_calls(self) -> float:
         """The time for which at least one call has been in flight."""
-        return self._busy_seconds + (time.monotonic() - self._busy_since if self._in_flight else 0)
+        return self._busy_seconds + (time.monotonic() - self._busy_since if self.in_flight else 0)
 
     @property
     def seconds_between_calls(self) -> float:
@@ -179,15 +179,15 @@ class AppCalls:
 
     @contextmanager
     def _counted_as_in_flight(self) -> Iterator[None]:
-        if not self._in_flight:
+        if not self.in_flight:
             self._busy_since = time.monotonic()
             self._none_in_flight.clear()
-        self._in_flight += 1
+        self.in_flight += 1
         try:
             yield
         finally:
-            self._in_flight -= 1
-            if not self._in_flight:
+            self.in_flight -= 1
+            if not self.in_flight:
                 self._busy_seconds += time.monotonic() - self._busy_since
                 self._none_in_flight.set()
 

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import psutil
 
 from metaharness.apps.calls import AppCalls
+from metaharness.errors import InfrastructureError
 from metaharness.evaluation.connection import read_tail
 from metaharness.evaluation.job import Job
 from metaharness.evaluation.limits import HarnessFailure, TimeLimitExceeded
@@ -38,6 +39,7 @@ class AppProcess:
         try:
             await self._wait_within_time_limit(reading, calls)
             answer = reading.result()
+            has_left_calls_behind = calls.in_flight > 0
             await calls.wait_for_calls_in_flight()
         finally:
             self.calls = None
@@ -53,6 +55,11 @@ class AppProcess:
         job = calls.job
         self._record_time(answer.get("time"), calls, runs_a_program=command == "run")
         job.record_print(answer.get("printed"))
+        if "error" in answer and has_left_calls_behind and command != "load":
+            # Its client may have timed out on a slow provider, or in our queue. The next try finds the reply stored.
+            raise InfrastructureError(
+                "the application failed while a model call was in flight", maybe_harness_fault=True
+            )
         if "value" not in answer:
             raise HarnessFailure(str(answer.get("error", "it broke the worker's protocol")))
         job.count_output(answer["value"])

@@ -336,3 +336,12 @@ def test_a_program_may_copy_files_and_leave_a_child_behind(app):
     assert answers(app.eval(ONE_EXAMPLE).json) == ["copy.txt"]
     app.settings = ["app.path=app", "app.command=sleep 600 & echo red"]
     assert answers(app.eval(ONE_EXAMPLE).json) == ["red"]
+
+
+def test_a_client_that_times_out_on_a_slow_provider_is_not_blamed(app, server):
+    app.answering("return llm(ticket)", head="import socket\nsocket.setdefaulttimeout(1)")
+    server.delay = 2
+    result = app.eval(ONE_EXAMPLE).json
+    assert result["failed"] == 0
+    assert result["seconds"] >= 2
+    assert len(server.requests) == 1
