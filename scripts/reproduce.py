@@ -11,7 +11,6 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from unittest.mock import patch
 
 from published import RESULTS, SPLITS, PublishedHarness, PublishedSearch, pages, searches
@@ -25,6 +24,7 @@ from metaharness.errors import Outage, UserError
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.scoring import open_evaluation
 from metaharness.heldout import votes
+from metaharness.heldout.comparing import Comparer
 from metaharness.report.progress import Progress
 from metaharness.report.words import percent
 from metaharness.reporter import Reporter
@@ -80,10 +80,10 @@ class Replay:
         """Compare the vote among the baseline's samples with the published one, once its test has been replayed."""
         vote = search.record["vote"]
         test_folder = self.folder / search.baseline.label / "test"
-        majority = await votes.majority_scores(
+        majority = await votes.majority_answers(
             search.baseline.files, test_folder, vote["samples"], self.evaluator, self.reporter, work=0
         )
-        score = fmean(fmean(by_example.values()) for by_example in majority.values())
+        score = Comparer(self.evaluator).score(majority)
         trials = self.evaluator.count_trials("test")
         differing = round(abs(vote["score"] - score) * trials, 6)
         description = f"the vote: {percent(score)}, published {percent(vote['score'])}"

@@ -72,7 +72,7 @@ def test_a_faulty_grader_is_reported_and_never_scores(user, settings):
     def gives_nan_for_a_wrong_answer(answer, example):
         return True if answer == example.target else float("nan")
 
-    with pytest.raises(metaharness.UserError, match="fails on a target: AttributeError"):
+    with pytest.raises(metaharness.UserError, match=r"fails on a target, .*: AttributeError"):
         metaharness.search(Task(EXAMPLES, reads_a_missing_field), settings=settings)
     assert user.server.requests == []
 

@@ -119,6 +119,7 @@ class Connection:
 
     async def _serve_until_done(self, job_id: bytes, job: Job) -> dict[str, Any]:
         """Answer a job's calls, and return its last message, which has its value."""
+        sent_at = time.monotonic()
         elapsed = 0.0  # Without the time in which the host has served the job's calls.
         allowed = job.seconds  # It grows if the job turns out to have waited for a processor.
         is_asking_cpu_time = False
@@ -140,9 +141,11 @@ class Connection:
                 case {"call": str(service), "arguments": dict(arguments)}:
                     answer = await job.answer(service, arguments)
                     self._send(job_id, json.dumps(answer).encode())
-                case {"cpu_seconds": int(cpu_seconds) | float(cpu_seconds)} if is_asking_cpu_time:
+                case {"cpu_seconds": int(cpu_seconds) | float(cpu_seconds), "age": float(age)} if is_asking_cpu_time:
                     is_asking_cpu_time = False
-                    seconds_left = job.seconds - job.own_seconds(elapsed, cpu_seconds)
+                    # A busy worker may have been slow to start the job, and slow to answer now.
+                    worker_delay = min(time.monotonic() - sent_at - age, _PING_SECONDS)
+                    seconds_left = job.seconds - job.own_seconds(elapsed - worker_delay, cpu_seconds)
                     if seconds_left <= 0:
                         await self._raise_out_of_time(job_id, job)
                     allowed = elapsed + max(seconds_left, _SHORTEST_EXTENSION_SECONDS)

@@ -27,7 +27,7 @@ STOP = b"stop"
 INTERRUPT = b"interrupt"
 # The host sends this in place of STOP if the fork is to wait for another example.
 RELEASE = b"release"
-# The host sends this to ask for the CPU time of a fork. The worker answers {"cpu_seconds": ...}.
+# The host sends this to ask for the CPU time of a fork. The worker answers {"cpu_seconds": ..., "age": ...}.
 CPU_TIME = b"cpu"
 
 

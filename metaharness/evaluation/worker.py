@@ -105,6 +105,7 @@ class Fork:
     prints: PrintCapture
     folder: str
     job_id: bytes | None = None  # It has none while it waits for an example.
+    job_began_at: float = 0
     cpu_seconds_before: float = 0  # Of its earlier examples.
 
 
@@ -164,7 +165,8 @@ class Worker:
             fork.job_id = None
             self._idle_forks.append(fork)
         elif payload == wire.CPU_TIME:
-            self._send_for(job_id, cpu_seconds=_cpu_seconds_of(fork.pid) - fork.cpu_seconds_before)
+            cpu_seconds = _cpu_seconds_of(fork.pid) - fork.cpu_seconds_before
+            self._send_for(job_id, cpu_seconds=cpu_seconds, age=time.monotonic() - fork.job_began_at)
         else:  # It is the answer to a call.
             with suppress(ConnectionError):
                 fork.pipe.write(payload)
@@ -172,6 +174,7 @@ class Worker:
     def _start_job(self, job_id: bytes, payload: bytes) -> None:
         fork = self._give_to_idle_fork(payload) or self._start_fork(job_id, json.loads(payload))
         fork.job_id = job_id
+        fork.job_began_at = time.monotonic()
         self._forks[job_id] = fork
 
     def _give_to_idle_fork(self, payload: bytes) -> Fork | None:

@@ -41,7 +41,8 @@ _FORMULA_OR_NUMBER = re.compile(
     | \\\( .{1,300}? \\\)
     | \\\[ .{1,300}? \\\]
     """
-    + f"| {numbers.NUMBER.pattern}",
+    + r"| (?<![A-Za-z]\^) (?<![A-Za-z]\^\{)"  # The 2 in `24 m^2` is no number of its own.
+    + numbers.NUMBER.pattern,
     re.VERBOSE,
 )
 _END_OF_SENTENCE = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)(?<!\bSt)\.\s|\n")

@@ -59,7 +59,7 @@ def test_a_metric_is_checked_before_it_is_used():
     dataset = Dataset("set", {"search": [Item("1", "x", "3"), Item("2", "y", "4")]})
     with pytest.raises(UserError, match="ZeroDivisionError"):
         metrics.check(as_metric(lambda targets, answers: 1 / 0), dataset)
-    with pytest.raises(UserError, match="not a score from 0 to 1"):
+    with pytest.raises(UserError, match="not a score from -1 to 1"):
         metrics.check(as_metric(lambda targets, answers: 87.5), dataset)
     assert "an empty answer" in metrics.check(as_metric(lambda targets, answers: 1 / int(answers[0])), dataset)
 

@@ -1,12 +1,13 @@
 """Racing stops the candidates that cannot reach the frontier early, and no others."""
 
+import json
 import random
 import re
 from pathlib import Path
 
 import pytest
 from bench_racing import simulate
-from support import harness, read_lines, tickets, wait_until
+from support import harness, read_lines, tickets, wait_until, without_times
 
 from metaharness.search.racing import ExampleScores, Race
 
@@ -19,7 +20,7 @@ EXAMPLES = [("set", str(number)) for number in range(40)]
 LEADER = ExampleScores(
     "leader",
     scores={example: number % 4 != 0 for number, example in enumerate(EXAMPLES)},
-    context_tokens=dict.fromkeys(EXAMPLES, 100),
+    costs=dict.fromkeys(EXAMPLES, 100),
 )
 
 
@@ -62,7 +63,7 @@ def test_a_race_that_is_killed_resumes_to_the_same_result(user, settings, monkey
         wait_until(lambda: len(user.server.requests) > calls_before + 54)
         process.kill()
     assert user.search(*settings).code == 0
-    assert user.top() == user.top("whole")
+    assert without_times(json.dumps(user.top())) == without_times(json.dumps(user.top("whole")))
 
 
 @pytest.fixture
@@ -110,7 +111,7 @@ def test_examples_on_which_candidates_disagree_come_first():
         scores = dict.fromkeys(easy, 1) | dict.fromkeys(hard, 0)
         for example in contested:
             scores[example] = (examples.index(example) + number) % 2
-        earlier.append(ExampleScores(str(number), scores, context_tokens={}))
+        earlier.append(ExampleScores(str(number), scores, costs={}))
     first_batch = Race(examples, earlier, frontier=earlier[:1], seed=0).batches()[0]
     assert set(first_batch) == set(contested)
 

@@ -26,7 +26,7 @@ class TaskContext:
         self, judge: Gateway | None, scope: Scope, record: Callable[..., None], cost: TrialCost | None = None
     ) -> None:
         """The seconds of each reply are added to `cost`, if the harness has to wait for them."""
-        self.trace: Sequence[Mapping[str, Any]] = []  # The example's events so far, as its trace has them.
+        self.trace: Sequence[Mapping[str, Any]] = []  # The events of the example's trace, after its input.
         self.environment: Any = None  # The example's own instance of the task's environment.
         self._judge = judge
         self._scope = scope

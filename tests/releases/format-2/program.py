@@ -48,7 +48,7 @@ for model in ("model", "task.judge"):
 
 run = search(task, [SEED], run="counts", settings=settings, progress=False)
 assert run.best.score == 1
-assert run.best.metrics == {"mean": 1, "events": 3}
+assert run.best.metrics == {"mean": 1, "events": 2}
 assert 0 < run.best.seconds <= run.best.seconds_p95
 assert run.best.usd is None
 assert test(run, progress=False).winner == "seed_1"
