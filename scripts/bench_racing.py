@@ -1,11 +1,17 @@
 """Compares racing with full evaluation, and with a random subsample of the same cost.
 
-python scripts/bench_racing.py              simulated searches
-python scripts/bench_racing.py RUN ...      the score tables of runs that were made with racing=false
+python scripts/bench_racing.py FOLDER [--json]   the real score tables in a folder, with their costs
+python scripts/bench_racing.py RUN ...           the score tables of runs that were made with racing=false
+python scripts/bench_racing.py                   simulated searches
+
+A table is a JSON file with a list `candidates`. Each has `scores`, a text of 0s and 1s, and its cost in `prompt_chars`.
+The first two are the seeds, and each iteration brings the next two.
 """
 
+import argparse
+import asyncio
+import json
 import math
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +19,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from metaharness.runs.folder import is_run
 from metaharness.runs.history import History
-from metaharness.runs.records import ExampleKey
-from metaharness.search.racing import ExampleScores, Race
+from metaharness.runs.records import ExampleKey, Outcome
+from metaharness.search.racing import BATCH_SIZE, LEAST_BATCHES_IN_FLIGHT, ExampleScores, Race
 
 REPEATS = 200  # Of each simulated search.
 REPEATS_OF_A_RUN = 20  # Each has its own shuffle of the examples.
@@ -132,6 +139,17 @@ def recorded_table(path: Path) -> ScoreTable:
     )
 
 
+def published_table(path: Path) -> ScoreTable:
+    """Read a JSON table. A candidate's mean score stands for its true score."""
+    candidates = []
+    for number, row in enumerate(json.loads(path.read_bytes())["candidates"]):
+        scores = {("set", str(example)): float(score) for example, score in enumerate(row["scores"])}
+        candidates.append(ExampleScores(str(number), scores, dict.fromkeys(scores, row["prompt_chars"])))
+    seeds, *iterations = (candidates[start : start + 2] for start in range(0, len(candidates), 2))
+    true_scores = {candidate.name: sum(candidate.scores.values()) / len(candidate.scores) for candidate in candidates}
+    return ScoreTable(seeds, iterations, true_scores)
+
+
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-logits))
 
@@ -164,31 +182,36 @@ def frontier(candidates: Iterable[ExampleScores]) -> list[ExampleScores]:
     return members
 
 
-def race_candidate(race: Race, candidate: ExampleScores) -> ExampleScores:
+async def race_candidate(race: Race, candidate: ExampleScores, in_flight: int) -> ExampleScores:
     """Return a candidate's scores on the examples that it meets before racing stops it."""
     met: list[ExampleKey] = []
-    for batch in race.batches():
-        met += batch
-        if race.beaten_by(restricted_to(candidate, met)):
-            break
+
+    async def score_batch(batch: Sequence[ExampleKey]) -> list[Outcome]:
+        met.extend(batch)
+        usual = {"trial": 1, "failed": False, "calls": 1, "completion_tokens": 0, "truncated": 0}
+        return [
+            Outcome(*key, score=candidate.scores[key], context_tokens=candidate.costs[key], **usual) for key in batch
+        ]
+
+    await race.run(score_batch, "context_tokens", in_flight)
     return restricted_to(candidate, met)
 
 
-def race_search(table: ScoreTable, random_seed: int) -> list[ExampleScores]:
+async def race_search(table: ScoreTable, random_seed: int, in_flight: int) -> list[ExampleScores]:
     """Return the scores that the proposed candidates would have had with racing."""
     examples = table.examples
     raced: list[ExampleScores] = []
     for iteration in table.iterations:
         earlier = [*table.seeds, *raced]
         race = Race(examples, earlier, frontier(complete(earlier, examples)), random_seed)
-        raced += [race_candidate(race, candidate) for candidate in iteration]
+        raced += [await race_candidate(race, candidate, in_flight) for candidate in iteration]
     return raced
 
 
-def measure(table: ScoreTable, random_seed: int) -> Measurement:
+def measure(table: ScoreTable, random_seed: int, in_flight: int = LEAST_BATCHES_IN_FLIGHT) -> Measurement:
     """Pick one search's winner by full evaluation, by racing, and on a subsample that costs as much as racing."""
     examples = table.examples
-    raced = race_search(table, random_seed)
+    raced = asyncio.run(race_search(table, random_seed, in_flight))
     full_evaluations = sum(len(candidate.scores) for candidate in table.proposed)
     raced_evaluations = sum(len(candidate.scores) for candidate in raced)
 
@@ -233,11 +256,38 @@ def simulate(repeats: int, shared_luck: float = 0) -> Summary:
     return mean
 
 
+def replay_folder(folder: Path, in_flight: int, shuffles: int) -> dict[str, float]:
+    """Return the saving over all the tables of a folder, and their mean loss."""
+    tables = [published_table(file) for file in sorted(folder.glob("*.json"))]
+    if not tables:
+        raise SystemExit(f"{folder} is no run, and holds no table.")
+    measurements = [measure(table, shuffle, in_flight) for table in tables for shuffle in range(shuffles)]
+    mean = Measurement(*np.mean(measurements, axis=0).tolist())
+    return {
+        "tables": len(tables),
+        "times_fewer": mean.full_evaluations / mean.raced_evaluations,
+        "points_lost": mean.racing_loss,
+        "points_lost_by_a_subsample": mean.subsample_loss,
+    }
+
+
 def main() -> None:
-    runs = sys.argv[1:]
-    if runs:
-        for run in runs:
-            summarise(run, [recorded_table(Path(run))] * REPEATS_OF_A_RUN)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folders", nargs="*", type=Path)
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument(
+        "--at-once", type=int, default=LEAST_BATCHES_IN_FLIGHT * BATCH_SIZE, help="a candidate's examples"
+    )
+    parser.add_argument("--shuffles", type=int, default=3, help="how often each table is replayed, in another order")
+    arguments = parser.parse_args()
+    for folder in arguments.folders:
+        if is_run(folder):
+            summarise(str(folder), [recorded_table(folder)] * REPEATS_OF_A_RUN)
+            continue
+        figures = replay_folder(folder, max(1, arguments.at_once // BATCH_SIZE), arguments.shuffles)
+        text = ", ".join(f"{name.replace('_', ' ')}: {value:.3g}" for name, value in figures.items())
+        print(json.dumps(figures) if arguments.json else text)
+    if arguments.folders:
         return
     for shared_luck, repeats in [(0, REPEATS), (0.7, REPEATS // 4)]:
         print(f"With {shared_luck:.0%} of each candidate's luck shared:")

@@ -1,5 +1,8 @@
 iterations: 20
 candidates: 2 # In each iteration.
+proposers: 1 # How many are at work at once. `iterations` still counts their turns.
+patience: null # End the search when this many iterations in a row have not changed the frontier.
+probe_calls: 0 # Calls to the frozen model with which proposers may try prompts, over the whole search.
 usd: auto # 25 where a provider is known to charge. Or dollars, or estimate for twice the estimate, or null for no cap.
 tokens: null
 hours: null

@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -90,14 +90,27 @@ def read_candidate(folder: Path, original: Snapshot, editable: Editable) -> Fold
     if mark is not None:
         deleted = [path for path, content in original.files.items() if content and path not in (*contents, HYPOTHESIS)]
 
+    parent = int(mark) if mark and re.fullmatch(rb"\d{1,9}\s*", mark) else None
+    return FolderCandidate(
+        checked_change(changed, deleted, original, editable), hypothesis.decode(errors="replace").strip(), parent
+    )
+
+
+def checked_change(
+    changed: Mapping[str, str], deleted: Sequence[str], original: Snapshot, editable: Editable
+) -> AppChange:
+    """Return a candidate, or raise `InvalidSource` if it changes what it must not."""
+    if not all(
+        isinstance(text, str) and as_text(text.encode(errors="surrogatepass")) for text in [*changed.values(), *deleted]
+    ):
+        raise InvalidSource("a file of it is not UTF-8 text")
     for path in [*changed, *deleted]:
         _check_may_change(path, original, editable)
     if sum(len(text) for text in changed.values()) > _MAX_CHANGE_BYTES:
         raise InvalidSource(f"its changed files are over the limit of {_MAX_CHANGE_BYTES:,} bytes together")
     if all(_means_the_same(path, original.text_of(path), text) for path, text in changed.items()) and not deleted:
         changed = {}
-    parent = int(mark) if mark and re.fullmatch(rb"\d{1,9}\s*", mark) else None
-    return FolderCandidate(make_change(original, changed, deleted), hypothesis.decode(errors="replace").strip(), parent)
+    return make_change(original, changed, deleted)
 
 
 def _means_the_same(path: str, old: str | None, new: str) -> bool:
@@ -107,6 +120,8 @@ def _means_the_same(path: str, old: str | None, new: str) -> bool:
 def _check_may_change(path: str, original: Snapshot, editable: Editable) -> None:
     if not path.isprintable() or "\\" in path or '"' in path:
         raise InvalidSource(f"{path!r} has a character that a patch cannot hold")
+    if {"", ".", "..", ".git"} & set(path.split("/")):
+        raise InvalidSource(f"{path} is not a path inside the application")
     kind = original.why_left_out(path)
     if kind or is_secret(PurePosixPath(path).name):
         raise InvalidSource(f"{path} is {kind or 'a file of secrets'}, which no candidate may write")

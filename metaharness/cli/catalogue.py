@@ -16,18 +16,22 @@ class Command:
     details: str = ""
     example: str = ""
     arguments: tuple[str, ...] = ()  # The words that it needs, in order.
+    optional_argument: str | None = None  # One more word, which may be left out.
+    takes_text: bool = False  # Whether an argument may hold `=`. Only its own settings then count as settings.
     takes_run: bool = False  # Whether one more word may follow, which names a run.
     # Settings that are the command's alone, with their help. They never reach Hydra.
     own_settings: Mapping[str, str] = field(default_factory=dict)
     settings_from: SettingsSource | None = None  # With none, the command takes no other settings.
     main_settings: Mapping[str, str] = field(default_factory=dict)  # Those of the others that its help lists.
     can_sweep: bool = False
-    can_watch: bool = False
+    flags: Mapping[str, str] = field(default_factory=dict)  # Its own options, with their help.
     hidden: bool = False
 
     @property
     def usage(self) -> str:
         words = list(self.arguments)
+        if self.optional_argument:
+            words.append(f"[{self.optional_argument}]")
         if self.takes_run:
             words.append("[RUN]")
         if self.own_settings or self.settings_from:
@@ -54,6 +58,7 @@ _SEARCH = {
     "seeds=[NAME,FILE.py]": "The harnesses to start from.",
     **_APPLICATION,
     "budget.iterations=N": "How many turns the proposer gets.",
+    "budget.proposers=N": "How many proposers are at work at once.",
     "goal=TEXT": "What you want, in words for the proposer.",
     "cost=NAME": "What to lower: context_tokens (the default), tokens, calls, usd or seconds.",
     **_CAP,
@@ -66,6 +71,8 @@ _STUDY = {
     "study.seeds=[N,N]": "The random seeds, each of which repeats every search.",
     "run=FOLDER": "The folder that holds all the searches.",
 }
+
+_ABOUT_TEXT = "TEXT may also be the name of a file, or - for standard input."
 
 _COMMANDS = [
     Command(
@@ -135,6 +142,7 @@ _COMMANDS = [
         name="tell",
         function="searching.tell",
         summary="Validate and evaluate the candidates in the folder that `ask` prepared.",
+        details="It takes each open folder that has candidates. Name one in place of RUN to take only that.",
         example="tell runs/tickets",
         takes_run=True,
         settings_from="run",
@@ -145,6 +153,7 @@ _COMMANDS = [
         function="history.top",
         summary="List the candidates, with the best first.",
         example="top runs/tickets",
+        flags={"tree": "List each candidate under its parent."},
         takes_run=True,
     ),
     Command(
@@ -166,24 +175,83 @@ _COMMANDS = [
         name="diff",
         function="history.diff",
         summary="Print the change in code between two candidates, and the examples that it fixed and broke.",
+        details="With one candidate, it is compared with its parent.",
         example="diff zero_shot 7",
-        arguments=("CANDIDATE", "CANDIDATE"),
+        arguments=("CANDIDATE",),
+        optional_argument="CANDIDATE",
         takes_run=True,
     ),
     Command(
         name="failures",
         function="history.failures",
-        summary="List the examples that a candidate missed.",
-        example="failures 7",
-        arguments=("CANDIDATE",),
+        summary="Group and list the examples that a candidate missed.",
+        details="By default that is the leader.",
+        example="failures 7 by=cluster limit=3",
+        optional_argument="CANDIDATE",
+        own_settings={
+            "by=NAME": "List them in groups: label, error or cluster.",
+            "limit=N": "The most to list, or to list of each group.",
+            "only=NAME": "unsolved keeps those that no other candidate has solved, and solved the rest.",
+        },
         takes_run=True,
     ),
     Command(
         name="checkout",
-        function="history.checkout",
+        function="proposer_tools.checkout",
         summary="In a proposer's folder, fill outbox/NAME with the files of an application's candidate.",
         example="checkout original shorter-prompt",
         arguments=("CANDIDATE", "NAME"),
+    ),
+    Command(
+        name="check",
+        function="proposer_tools.check",
+        summary="In a proposer's folder, validate a candidate as `tell` would, at no cost.",
+        details="It runs on placeholder replies. The exit code is 2 if it would be refused.",
+        example="check outbox/mine.py --replay",
+        arguments=("FILE",),
+        flags={"replay": "Also grade it on the search set, with the replies that the run has recorded."},
+    ),
+    Command(
+        name="grade",
+        function="proposer_tools.grade",
+        summary="In a proposer's folder, grade an answer to a search example.",
+        details=_ABOUT_TEXT,
+        example="grade file/0007 'flat tyre'",
+        arguments=("EXAMPLE", "TEXT"),
+        takes_text=True,
+    ),
+    Command(
+        name="tokens",
+        function="proposer_tools.tokens",
+        summary="In a proposer's folder, count the tokens of a prompt.",
+        details=_ABOUT_TEXT,
+        example="tokens scratch/prompt.txt",
+        arguments=("TEXT",),
+        takes_text=True,
+    ),
+    Command(
+        name="retrieve",
+        function="proposer_tools.retrieve",
+        summary="In a proposer's folder, search the corpus as a harness would.",
+        details=_ABOUT_TEXT,
+        example="retrieve 'two trains' k=5",
+        arguments=("TEXT",),
+        takes_text=True,
+        own_settings={
+            "k=N": "How many entries.",
+            "method=NAME": "bm25 or dense.",
+            "field=NAME": "problem or solution.",
+        },
+    ),
+    Command(
+        name="probe",
+        function="proposer_tools.probe",
+        summary="In a proposer's folder, try a prompt on the frozen model.",
+        details=f"It needs budget.probe_calls. {_ABOUT_TEXT} A .json file holds the arguments of ctx.llm.",
+        example="probe 'What is 6 times 7?' max_tokens=20",
+        arguments=("TEXT",),
+        takes_text=True,
+        own_settings={"max_tokens=N": "The longest reply.", "temperature=T": "By default the model's setting."},
     ),
     Command(
         name="drop",
@@ -212,7 +280,7 @@ _COMMANDS = [
             "trace_mb=NUMBER": "The most megabytes of traces in the page.",
             "port=NUMBER": "With --watch, the port to serve on.",
         },
-        can_watch=True,
+        flags={"watch": "Serve the report on 127.0.0.1, and follow the run."},
     ),
     Command(
         name="export",
@@ -249,9 +317,10 @@ _COMMANDS = [
     Command(
         name="init",
         function="project.init",
-        summary="Write a small project that has a task of its own.",
+        summary="Write a small project that has a task of its own, or a skill for your coding agent.",
         example="init my-project",
-        arguments=("DIR",),
+        optional_argument="DIR",
+        flags={"skill": "Write only a skill, with which Claude Code or Codex runs a search. DIR is then . by default."},
         own_settings={"template=NAME": "Which project: sql (the default), extraction or support."},
     ),
     Command(

@@ -23,20 +23,26 @@ class Invocation:
     overrides: Overrides  # The argument RUN is among them, as `run=`.
     own_settings: Overrides  # Those that are the command's alone, such as `to=`.
     as_json: bool = False
-    watch: bool = False
+    flags: Sequence[str] = ()  # Those of the command's own options that were given.
     swept: Overrides = field(default_factory=Overrides)  # In a sweep, what sets this job apart from the others.
 
     @classmethod
-    def parse(cls, command: Command, words: Sequence[str], *, as_json: bool = False, watch: bool = False) -> Self:
+    def parse(cls, command: Command, words: Sequence[str], *, as_json: bool = False, flags: Sequence[str] = ()) -> Self:
         """Sort the words of a command, or raise `UserError` if they do not fit it."""
-        arguments = [word for word in words if not is_setting(word)]
-        settings = Overrides.parse(word for word in words if is_setting(word))
-        if command.takes_run and len(arguments) == len(command.arguments) + 1:
+        own_keys = [setting.partition("=")[0] for setting in command.own_settings]
+
+        def is_a_setting(word: str) -> bool:
+            return is_setting(word) and (not command.takes_text or word.partition("=")[0] in own_keys)
+
+        arguments = [word for word in words if not is_a_setting(word)]
+        settings = Overrides.parse(word for word in words if is_a_setting(word))
+        most_arguments = len(command.arguments) + (1 if command.optional_argument else 0)
+        may_end_with_run = command.takes_run and len(arguments) > len(command.arguments)
+        if may_end_with_run and (len(arguments) > most_arguments or _names_a_run(arguments[-1])):
             settings += Overrides.of([Override("run", arguments.pop())])
-        if len(arguments) != len(command.arguments):
+        if not len(command.arguments) <= len(arguments) <= most_arguments:
             raise UserError(f"the arguments do not fit: write `metaharness {command.name} {command.usage}`.")
 
-        own_keys = [setting.partition("=")[0] for setting in command.own_settings]
         overrides = settings.without(*own_keys)
         if command.settings_from is None:
             _refuse_overrides(overrides.without("run") if command.takes_run else overrides, command)
@@ -46,7 +52,7 @@ class Invocation:
             overrides=overrides,
             own_settings=settings.where(lambda key: key in own_keys),
             as_json=as_json,
-            watch=watch,
+            flags=flags,
         )
 
     @cached_property
@@ -101,6 +107,11 @@ def is_setting(word: str) -> bool:
     """Return whether a word is `KEY=VALUE` or `~KEY`, and not an argument. The name of a file is always an argument."""
     deletes_a_key = word.startswith("~") and "/" not in word
     return ("=" in word or deletes_a_key) and not os.path.exists(word)
+
+
+def _names_a_run(word: str) -> bool:
+    """Tell a run from a candidate, where a word could be either. A number is always a candidate."""
+    return "/" in word or (not word.isdecimal() and any(os.path.isfile(f"{at}{word}/run.json") for at in ("", "runs/")))
 
 
 def _refuse_overrides(overrides: Overrides, command: Command) -> None:

@@ -57,6 +57,7 @@ class _Subcommand(click.Command):
             help=f"{command.summary} {command.details}",
             short_help=command.summary,
             hidden=command.hidden,
+            context_settings={"ignore_unknown_options": command.takes_text},  # An answer may be -5.
         )
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
@@ -65,7 +66,7 @@ class _Subcommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         command = self._command
         arguments = []
-        if "CANDIDATE" in command.arguments:
+        if "CANDIDATE" in command.usage:
             arguments.append(("CANDIDATE", "A candidate's id or name."))
         if command.takes_run:
             arguments.append(("RUN", "A run's folder, or its name under runs/. By default it is the latest run."))
@@ -89,7 +90,8 @@ class _Subcommand(click.Command):
         if self._command.name == "servers":
             _print_servers(words, sweep=flags["multirun"], only_settings=flags["cfg"])
             return
-        invocation = Invocation.parse(self._command, words, as_json=as_json, watch=flags.get("watch", False))
+        own_flags = [name for name in self._command.flags if flags[name]]
+        invocation = Invocation.parse(self._command, words, as_json=as_json, flags=own_flags)
         carry_out = _settings_of if flags.get("cfg") else _carry_out
         output: Output | None
         if flags.get("multirun"):
@@ -136,9 +138,7 @@ def _parameters_of(command: Command) -> list[click.Parameter]:
         parameters.append(flag("--resolve", help="Hydra needs this to resolve them, and we do not.", hidden=True))
     if command.can_sweep or passes_on_any_flag:
         parameters.append(flag("-m", "--multirun", help="Sweep over settings with several values, as in seed=0,1,2."))
-    if command.can_watch:
-        parameters.append(flag("--watch", help="Serve the report on 127.0.0.1, and follow the run."))
-    return parameters
+    return parameters + [flag(f"--{name}", help=purpose) for name, purpose in command.flags.items()]
 
 
 def _in_clicks_form(argv: Sequence[str]) -> list[str]:

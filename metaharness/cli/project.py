@@ -17,9 +17,15 @@ _PROJECTS = {
     "extraction": ("a project that extracts JSON from documents", " task.judge=local"),
     "support": ("a project in which an agent helps a simulated customer", ""),
 }
+_SKILL = Path(__file__).with_name("agent_skill.md")
+_SKILL_FOLDERS = (".claude/skills", ".agents/skills")  # Where Claude Code and Codex look.
 
 
 def init(invocation: Invocation) -> Output:
+    if "skill" in invocation.flags:
+        return _write_skill(Path(*invocation.arguments).expanduser())
+    if not invocation.arguments:
+        raise UserError("the arguments do not fit: write `metaharness init DIR`, or `metaharness init --skill`.")
     folder = Path(invocation.arguments[0]).expanduser()
     template = invocation.own_settings.get("template") or "sql"
     if template not in _PROJECTS:
@@ -39,3 +45,19 @@ def init(invocation: Invocation) -> Output:
         "That runs the local model, which needs the [local] extra. Or name another, as in model=gpt-5.4-mini.",
     ]
     return Output({"folder": str(folder)}, partial(print_lines, *lines))
+
+
+def _write_skill(project: Path) -> Output:
+    skill = _SKILL.read_bytes()
+    files = [project / folder / "metaharness" / "SKILL.md" for folder in _SKILL_FOLDERS]
+    for file in files:
+        if file.exists() and file.read_bytes() != skill:
+            raise UserError(f"{file} exists, and differs from this release's skill: remove it to get that.")
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(skill)
+    lines = [
+        f"Wrote the skill to {files[0]} and {files[1]}.",
+        "Start Claude Code or Codex in that project, and ask it to improve your program with metaharness.",
+    ]
+    return Output({"files": [str(file) for file in files]}, partial(print_lines, *lines))

@@ -21,7 +21,7 @@ def report(invocation: Invocation) -> Output | None:
         raise UserError(f"trace_mb={trace_mb} is not a number: write one, as in trace_mb=20.")
     run_path = find_run(invocation.overrides.get("run"))
 
-    if not invocation.watch:
+    if "watch" not in invocation.flags:
         file = page.save(run_path, Path(to).expanduser() if to else None, float(trace_mb))
         return Output({"file": str(file)}, partial(print_lines, file))
 

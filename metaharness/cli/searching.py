@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 from functools import partial
+from pathlib import Path
 
 from metaharness.cli.invocation import Invocation, Output
 from metaharness.cli.running import with_progress
@@ -12,7 +13,9 @@ from metaharness.operations import evaluating, heldout, searching
 from metaharness.report import printouts
 from metaharness.report.terminal import print_lines
 from metaharness.report.verdict import sentences
+from metaharness.runs.asked_folders import origin_of
 from metaharness.runs.experience import commonest_error
+from metaharness.runs.history import History
 
 
 def search(invocation: Invocation) -> Output:
@@ -25,7 +28,8 @@ def ask(invocation: Invocation) -> Output:
     run_path, folder = with_progress(operation, resume_with="ask ")
 
     def print_text() -> None:
-        next_command = f"metaharness tell {shlex.quote(str(run_path))}"
+        others_are_open = len(History(run_path).open_asks) > 1 or invocation.config.settings.budget.proposers > 1
+        next_command = f"metaharness tell {shlex.quote(str(folder if others_are_open else run_path))}"
         print(f"Follow SKILL.md in this folder, and then run: {next_command}", file=sys.stderr)
         print_lines(folder)
 
@@ -33,8 +37,11 @@ def ask(invocation: Invocation) -> Output:
 
 
 def tell(invocation: Invocation) -> Output:
-    outcome = with_progress(partial(searching.tell, invocation.config), resume_with="tell ")
-    new_candidates = [candidate for candidate in outcome.candidates if candidate.iteration == outcome.iterations]
+    named = invocation.overrides.get("run")
+    only_from = Path(named) if named and origin_of(Path(named)) else None
+    outcome = with_progress(partial(searching.tell, invocation.config, only_from=only_from), resume_with="tell ")
+    told = outcome.new_iterations or outcome.iteration_numbers[-1:]
+    new_candidates = [candidate for candidate in outcome.candidates if candidate.iteration in told]
 
     def print_text() -> None:
         for candidate in new_candidates:

@@ -77,6 +77,7 @@ class Settings(Strict):
     test: HeldOutSettings
     view: View
     racing: bool
+    ladder: bool
     cost: CostAxis
     goal: str | None
     hard: HardSetSettings

@@ -13,9 +13,10 @@ from metaharness.runs.records import ExampleKey
 
 
 class Comparer:
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Evaluator, split: str = "test") -> None:
+        self._split = split
         self._evaluator = evaluator
-        self._inputs = inputs_of(evaluator.datasets, "test")
+        self._inputs = inputs_of(evaluator.datasets, split)
 
     def answers_in(self, folder: Path, *, is_baseline: bool = False) -> Answers:
         """Return an evaluation's answers, without those that a judge would not grade.
@@ -27,7 +28,7 @@ class Comparer:
         outcomes = [outcome for outcome in outcomes if not outcome.ungraded]
         if is_baseline:
             outcomes = [outcome for outcome in outcomes if not outcome.provider_failed]
-        return read_answers(self._evaluator, "test", folder, outcomes)
+        return read_answers(self._evaluator, self._split, folder, outcomes)
 
     def score(self, answers: Answers) -> float:
         return total_score(answers, self._evaluator)

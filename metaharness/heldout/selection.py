@@ -92,7 +92,7 @@ def _check_has_baseline(run: History) -> None:
 
 
 def _finalists(run: History, evaluator: Evaluator, settings: WinnerSettings) -> list[Candidate]:
-    """Return the best few that may win, the frontier of those that may, and the best seeds."""
+    """Return the best seeds, and of those that may win: the best few, the frontier, and any whose lead has held."""
     if evaluator.objective.max_usd is not None and evaluator.gateway.tariff is None:
         raise UserError("winner.max_usd needs a price: set model.price.input and model.price.output.")
     _check_has_baseline(run)
@@ -110,7 +110,8 @@ def _finalists(run: History, evaluator: Evaluator, settings: WinnerSettings) -> 
         ]
         raise UserError(f"No candidate is within {' and '.join(limits)}: allow more, or search on.")
     seeds = [candidate for candidate in working if candidate.is_seed]
-    return without_repeats([*allowed[: settings.finalists], *frontier(allowed), *seeds[:_SEED_FINALISTS]])
+    held = [candidate for candidate in allowed if candidate.lead_held]
+    return without_repeats([*allowed[: settings.finalists], *frontier(allowed), *held, *seeds[:_SEED_FINALISTS]])
 
 
 def _under_objective(candidate: Candidate, evaluator: Evaluator) -> Candidate:

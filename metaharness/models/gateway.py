@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from metaharness.errors import BudgetSpent
 from metaharness.harness import Reply
@@ -21,6 +21,8 @@ from metaharness.models.meter import Meter
 from metaharness.models.tokens import KnowsTokens, rough_prompt_count, window_of
 from metaharness.reporter import Reporter, SilentReporter
 from metaharness.storage import digest
+
+StandIn = TypeVar("StandIn", bound="Gateway")
 
 
 class Scope:
@@ -62,6 +64,7 @@ class Gateway:
         self.tariff = self.caller.tariff
         # If this is a list, each reply that comes from another run is added to it, with its request.
         self.borrowed_replies: list[tuple[Request, Completion]] | None = None
+        self.is_open = True  # If not, only what is stored can be had.
         self.needs_seconds = False  # If so, a reply that an earlier release cached without its time is not used.
         self.other_models: dict[str, Gateway] = {}  # Those that an application may call too, by name.
         self._calls_in_flight: dict[str, asyncio.Task[Completion]] = {}  # By key.
@@ -76,6 +79,12 @@ class Gateway:
     def for_model(self, name: str) -> "Gateway":
         """Return the gateway to one of the `other_models`, or this one if none of them has that name."""
         return self.other_models[name].paid_by(self.payer) if name in self.other_models else self
+
+    def replaced_by(self, kind: type[StandIn]) -> StandIn:
+        """Return a gateway of another kind to the same model, such as one that makes up its replies."""
+        gateway = kind(self.provider, self.meter, self.cache)
+        gateway.is_open = self.is_open
+        return gateway
 
     def paid_by(self, payer: str) -> Self:
         """Return a gateway to the same model that charges another payer."""
@@ -104,6 +113,8 @@ class Gateway:
         key = digest(self.provider.identity, request.messages, request.tools)
         ledger = self.meter.ledger
         if ledger.find_count(key) is None:
+            if not self.is_open:
+                return rough_prompt_count(request)  # It is not stored, since a harness must later get the true count.
             ledger.add_count(key, await self._count(request))
         return ledger.find_count(key) or 0
 

@@ -17,6 +17,7 @@ from metaharness.estimation.least_cost import check_affordable
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.regrading import regrade_if_outdated
 from metaharness.grading.grade import GRADER_VERSION
+from metaharness.heldout.ladder import Ladder, can_check_leads
 from metaharness.heldout.statistics import smallest_detectable_gain
 from metaharness.operations import header
 from metaharness.operations.estimates import announce_search
@@ -99,7 +100,10 @@ async def open_search(
             if seeds:
                 audit = Audit(evaluator.datasets)
                 run.add_candidates(0, [replace(seed, flags=audit.check(seed.files).flags) for seed in seeds])
-            with closing(Search(run, evaluator, plan, reporter, proposer_gateway)) as search:
+            is_tune = proposer is not None and proposer.name == "tune"  # It could not use the answer.
+            checks_leads = plan.ladder and not is_tune and can_check_leads(evaluator)
+            ladder = Ladder(run, evaluator, reporter) if checks_leads else None
+            with closing(Search(run, evaluator, plan, reporter, proposer_gateway, ladder)) as search:
                 yield search
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from metaharness.concurrency import run_concurrently
 from metaharness.config.experiment import Experiment
 from metaharness.config.loading import Config, in_existing_folder
 from metaharness.config.objects import build_proposer
@@ -19,7 +20,7 @@ from metaharness.proposers.workspace import candidates_in_outbox, kind_of_candid
 from metaharness.reporter import Reporter
 from metaharness.rivals.rival_search import RivalSearch
 from metaharness.runs import folder
-from metaharness.runs.history import History
+from metaharness.runs.history import History, OpenAsk
 from metaharness.search.loop import optimise
 from metaharness.search.outcome import SearchOutcome
 from metaharness.search.search import Search
@@ -42,46 +43,57 @@ async def search(config: Config, reporter: Reporter) -> SearchOutcome:
 
 
 async def ask(config: Config, to: str | None, reporter: Reporter) -> tuple[Path, Path]:
-    """Evaluate whatever is waiting, and prepare a folder for the next iteration. Return the run, and that folder."""
+    """Evaluate whatever is waiting, and prepare a folder for an iteration. Return the run, and that folder."""
     experiment, path = _experiment_and_folder(config, build_proposer(config.settings), ASK_ORIGIN)
     async with open_search(experiment, path, _plan_for_outsider(config.settings, 0), None, reporter) as opened:
         outcome = await opened.within_budget(opened.evaluate_seeds)
         if outcome.cap:
             raise BudgetSpent(outcome.cap)
-        iteration = opened.run.next_iteration
-        already_prepared = opened.run.asked.get(iteration)
-        if already_prepared and already_prepared.is_dir() and not to:
-            return path, already_prepared  # It keeps whatever has been written there.
+        run = opened.run
+        open_asks = [asked for asked in run.open_asks if asked.folder.is_dir()]
+        up_to_date = [asked for asked in open_asks if asked.iterations_seen == len(run.iterations)]
+        if up_to_date and len(open_asks) >= opened.plan.proposers and not to:
+            return path, up_to_date[-1].folder  # It keeps whatever has been written there.
 
-        default_name = f"{path.resolve().name}-{iteration:02}-{secrets.token_hex(2)}"
+        default_name = f"{path.resolve().name}-{opened.next_iteration:02}-{secrets.token_hex(2)}"
         destination = Path(to).expanduser() if to else folder.RUNS / "asks" / default_name
         folder.check_free(destination.absolute())
         workspace = await opened.ask(ASK_ORIGIN, destination.absolute())
         return path, workspace.folder
 
 
-async def tell(config: Config, reporter: Reporter) -> SearchOutcome:
-    """Validate and evaluate what is in the outbox of the folder that `ask` prepared, or finish doing so."""
+async def tell(config: Config, reporter: Reporter, only_from: Path | None = None) -> SearchOutcome:
+    """Validate and evaluate the outbox of each open folder that has candidates, or finish doing so."""
     assert config.run_path
     history = History(config.run_path)
-    asked_folder = history.asked.get(history.next_iteration)
-    if asked_folder is None and not history.unfinished:
-        raise UserError(f"{history.path} is not waiting for candidates: `metaharness ask` first.")
-    if asked_folder and not candidates_in_outbox(asked_folder):
-        raise UserError(
-            f"{asked_folder / 'outbox'} holds no {kind_of_candidate(asked_folder)}: write your candidates there, "
-            "and `tell` again."
-        )
-    plan = _plan_for_outsider(config.settings, history.next_iteration if asked_folder else 0)
+    asks = _asks_to_tell(history, only_from)
+    plan = _plan_for_outsider(config.settings, len(history.iterations) + len(asks) if asks else 0)
 
     async with open_search(Experiment.build(config), history.path, plan, None, reporter) as opened:
 
         async def hand_in() -> None:
             await opened.evaluate_seeds()
-            if not opened.finished:
-                await opened.tell(opened.reopen(ASK_ORIGIN))
+            still_open = [asked for asked in asks if asked in opened.run.open_asks]  # Another `tell` may have run.
+            await run_concurrently(opened.tell(opened.reopen(ASK_ORIGIN, asked)) for asked in still_open)
 
         return await opened.within_budget(hand_in)
+
+
+def _asks_to_tell(history: History, only_from: Path | None) -> list[OpenAsk]:
+    open_asks = [
+        asked for asked in history.open_asks if only_from is None or asked.folder.resolve() == only_from.resolve()
+    ]
+    filled = [asked for asked in open_asks if candidates_in_outbox(asked.folder)]
+    if filled or history.unfinished:
+        return filled
+    if only_from and not open_asks:
+        raise UserError(f"{only_from} has been told already: `metaharness ask` prepares another folder.")
+    if not open_asks:
+        raise UserError(f"{history.path} is not waiting for candidates: `metaharness ask` first.")
+    latest = open_asks[-1].folder
+    raise UserError(
+        f"{latest / 'outbox'} holds no {kind_of_candidate(latest)}: write your candidates there, and `tell` again."
+    )
 
 
 def plan_of(settings: Settings) -> SearchPlan:
@@ -95,6 +107,10 @@ def plan_of(settings: Settings) -> SearchPlan:
         candidates=budget.candidates,
         view=settings.view,
         racing=settings.racing,
+        ladder=settings.ladder and not settings.smoke.running,
+        proposers=budget.proposers,
+        patience=budget.patience,
+        probe_calls=budget.probe_calls,
         hours=budget.hours,
         tuned_afterwards=settings.then_tune > 0,
         smoke=settings.smoke.running,

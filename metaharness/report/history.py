@@ -1,4 +1,4 @@
-"""Prints what the commands that read a run show: `top`, `frontier`, `show`, `diff`, `failures` and `reads`."""
+"""Prints what the commands that read a run show: `top`, `frontier`, `show`, `diff` and `reads`."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -6,7 +6,6 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from metaharness.harness.values import as_json_text
 from metaharness.plurals import counted
 from metaharness.report.terminal import left, print_lines, print_table, right
 from metaharness.report.words import one_line, percent, seconds, small_dollars
@@ -29,6 +28,8 @@ def remarks(candidate: Candidate) -> str:
     notes = []
     if candidate.is_seed and candidate.id != 0:
         notes.append("seed")
+    if candidate.lead_held is not None:
+        notes.append("its lead held" if candidate.lead_held else "its lead did not hold")
     if candidate.barred:
         notes.append(f"cannot win: {candidate.barred}")
     if result.metric_error:
@@ -68,8 +69,13 @@ def summary(candidate: Candidate) -> str:
     return "; ".join(parts)
 
 
-def print_candidates(shown: Sequence[Candidate], all_candidates: Sequence[Candidate]) -> None:
-    """The column `extra` is the context beyond zero-shot's, which is the paper's figure. `learning` is in tokens."""
+def print_candidates(
+    shown: Sequence[Candidate], all_candidates: Sequence[Candidate], depths: Sequence[int] = ()
+) -> None:
+    """With `depths`, each name is indented by its own.
+
+    The column `extra` is the context beyond zero-shot's, which is the paper's figure. `learning` is in tokens.
+    """
     zero_shot = _zero_shot_result(all_candidates)
     datasets = dataset_columns([candidate.result for candidate in shown if candidate.result])
     further = further_columns(shown)
@@ -90,8 +96,18 @@ def print_candidates(shown: Sequence[Candidate], all_candidates: Sequence[Candid
 
     print_table(
         right("id") + left("name") + figure_headings + left("notes"),
-        [[candidate.id, candidate.name, *figures(candidate.result), remarks(candidate)] for candidate in shown],
+        [
+            [candidate.id, _name_in_tree(candidate, depth), *figures(candidate.result), remarks(candidate)]
+            for candidate, depth in zip(shown, depths or [0] * len(shown), strict=True)
+        ],
     )
+
+
+def _name_in_tree(candidate: Candidate, depth: int) -> str:
+    if depth == 0:
+        return candidate.name
+    other_parents = "".join(f" (also from {parent})" for parent in candidate.parents[1:])
+    return f"{'· ' * (depth - 1)}└ {candidate.name}{other_parents}"
 
 
 def further_columns(candidates: Sequence[Candidate]) -> dict[str, Callable[[Result], str]]:
@@ -134,6 +150,8 @@ def dataset_columns(results: Sequence[Result]) -> list[str]:
 def print_candidate(candidate: Candidate, code: str, folder: Path) -> None:
     print_lines(f"{candidate.label}: {summary(candidate)}")
     print_lines(f"From {candidate.origin}, iteration {candidate.iteration}. In {folder}")
+    if candidate.parents:
+        print_lines(f"Parents: {', '.join(map(str, candidate.parents))}")
     if candidate.reason:
         print_lines(candidate.reason)
     print_lines("", code)
@@ -145,23 +163,6 @@ def print_diff(change: dict[str, Any]) -> None:
     for kind in ("fixed", "broken"):
         examples = change[kind]
         print_lines(f"  {len(examples)} {kind}  {' '.join(examples)}".rstrip())
-
-
-def print_failures(failures: Sequence[dict[str, Any]]) -> None:
-    for failure in failures:
-        print_lines(failure["trace"] or f"{failure['dataset']}/{failure['example']} (this view holds no traces)")
-        if failure.get("must_pass"):
-            print_lines("  This is a must-pass case.")
-        details = {
-            name: as_json_text(failure[name]) for name in ("input", "target", "answer") if failure[name] is not None
-        }
-        if failure["feedback"]:
-            details["grader"] = failure["feedback"]
-        if failure["error"]:
-            details["error"] = _last_line(failure["error"])
-        for name, text in details.items():
-            print_lines(f"  {name + ':':8}{one_line(text, 300)}")
-    print_lines(f"{len(failures)} missed.")
 
 
 def print_reads(rows: Sequence[dict[str, Any]]) -> None:

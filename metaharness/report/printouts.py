@@ -48,6 +48,11 @@ def _print_search_totals(outcome: SearchOutcome) -> None:
         numbers = ", ".join(str(number) for number in outcome.empty_iterations)
         print_lines(f"No valid candidate came of iteration {numbers}: see `metaharness top`.")
     print_lines(*verifiers.describe(outcome.broken_verifiers))
+    if outcome.stalled_for:
+        print_lines(
+            f"The search has stalled: the frontier has not changed in {counted(outcome.stalled_for, 'iteration')}, "
+            "which is budget.patience."
+        )
     if outcome.cap:
         print_lines(
             f"The search is not complete: it stopped at {outcome.cap}. Run it again with a larger one to go on."

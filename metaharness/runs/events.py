@@ -23,6 +23,8 @@ class ProposerTurn:
     cost: Mapping[str, Any] | None = None  # The calls, tokens and dollars of the proposer's model.
     files_read: Sequence[str] = ()
     parent: int | None = None  # The candidate that a rival optimiser set out to improve.
+    asked_as: str | None = None  # The `folder` of the `Asked` event that this turn answers.
+    seconds: float | None = None  # What the turn took, if others ran beside it.
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
@@ -125,6 +127,15 @@ class Asked:
     iteration: int
     folder: str
     relative_folder: str = ""  # The same folder, as seen from the run's. It still holds when a project is moved.
+    start: int | None = None  # The candidate that was suggested to start from.
+
+
+@dataclass(frozen=True)
+class LeadChecked:
+    """A candidate took the lead on the search set, and was scored on the select split too."""
+
+    id: int
+    held: bool
 
 
 @dataclass(frozen=True)
@@ -135,7 +146,7 @@ class HeldOutOpened:
     baseline: int
 
 
-Event = Started | Proposed | Evaluated | RacedOut | Stopped | SetAside | Regraded | Asked | HeldOutOpened
+Event = Started | Proposed | Evaluated | RacedOut | Stopped | SetAside | Regraded | Asked | LeadChecked | HeldOutOpened
 
 _TYPES_BY_NAME: dict[str, type[Event]] = {
     "started": Started,
@@ -146,6 +157,7 @@ _TYPES_BY_NAME: dict[str, type[Event]] = {
     "regraded": Regraded,
     "stopped": Stopped,
     "asked": Asked,
+    "lead_checked": LeadChecked,
     "test": HeldOutOpened,
 }
 _NAMES_BY_TYPE = {event_type: name for name, event_type in _TYPES_BY_NAME.items()}

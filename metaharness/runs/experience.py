@@ -1,17 +1,18 @@
 """Reads `experience/`, for the user and for a proposer in its sandbox."""
 
 import difflib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from metaharness.errors import UserError
+from metaharness.runs import lineage
 from metaharness.runs.harness_files import ENTRY_FILE, AppChange, HarnessFiles
 from metaharness.runs.journal import read_lines
 from metaharness.runs.patches import diff_between
-from metaharness.runs.records import Candidate, Outcome, example_scores
+from metaharness.runs.records import Candidate, ExampleKey, Outcome, example_scores, ranked
 from metaharness.runs.snapshot import Snapshot
 from metaharness.runs.trace import last_events, trace_path
 
@@ -41,7 +42,8 @@ def input_in(events: Mapping[str, Mapping[str, Any]]) -> Any:
     return event.get("value", event.get("text"))
 
 
-def _failures_in(folder: Path) -> list[dict[str, Any]]:
+def failures_in(folder: Path) -> list[dict[str, Any]]:
+    """Describe each trial in an evaluation's folder that scored less than 1."""
     failures = []
     for outcome in read_outcomes(folder):
         if outcome.score >= 1:
@@ -58,6 +60,9 @@ def _failures_in(folder: Path) -> list[dict[str, Any]]:
                 "answer": events.get("result", {}).get("answer"),
                 "target": events.get("result", {}).get("target"),
                 "feedback": events.get("result", {}).get("feedback"),
+                "reply": events.get("llm", {}).get("reply", {}).get("text"),  # The last one.
+                "failed": outcome.failed,
+                "cut_off": outcome.truncated > 0,
                 "trace": str(path) if events else None,
             }
         )
@@ -112,8 +117,17 @@ class Experience:
         What only a trace holds is None where the view has none.
         """
         folder = self.folder(candidate)
-        missed_cases = [failure | {"must_pass": True} for failure in _failures_in(folder / _MUST_PASS_FOLDER)]
-        return missed_cases + _failures_in(folder)
+        missed_cases = [failure | {"must_pass": True} for failure in failures_in(folder / _MUST_PASS_FOLDER)]
+        solvers = self._solvers(but=candidate)
+        misses = [miss | {"solved_by": solvers[miss["dataset"], miss["example"]]} for miss in failures_in(folder)]
+        return missed_cases + misses
+
+    def with_parents(self) -> list[Candidate]:
+        """Return the candidates, each with its parents, even in a run that did not record those."""
+        candidates = self.candidates()
+        if all(candidate.parents or candidate.is_seed for candidate in candidates):
+            return candidates
+        return lineage.with_parents(candidates, {candidate.id: self.source(candidate) for candidate in candidates})
 
     def diff(self, before: Candidate, after: Candidate) -> dict[str, Any]:
         """Return the change in code, and which of the examples that both were scored on it fixed and broke."""
@@ -129,6 +143,14 @@ class Experience:
             "fixed": [example for example, change in changes.items() if change > 0],
             "broken": [example for example, change in changes.items() if change < 0],
         }
+
+    def _solvers(self, *, but: Candidate) -> dict[ExampleKey, list[str]]:
+        """Return the labels of the other candidates that have a full score on each example, best first."""
+        solvers = defaultdict(list)
+        for candidate in ranked(other for other in self.candidates() if other.id != but.id):
+            for key in {outcome.key for outcome in self.outcomes(candidate) if outcome.score >= 1}:
+                solvers[key].append(candidate.label)
+        return solvers
 
     def _code_diff(self, before: Candidate, after: Candidate) -> str:
         old = self.files(before)

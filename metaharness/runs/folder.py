@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from metaharness.errors import UserError
+from metaharness.runs import asked_folders
 from metaharness.runs.experience import Experience
 
 FORMAT = 2
@@ -47,6 +48,9 @@ def read_header(path: Path) -> dict[str, Any]:
 def find_run(name: str | Path | None) -> Path:
     """Return the run at a path, or with a name under `runs/`. With no name, return the latest that started here."""
     paths = _latest_first() if name is None else [Path(name).expanduser(), RUNS / name]
+    asked_from = asked_folders.origin_of(paths[0]) if name else None
+    if asked_from:  # A folder that `ask` has prepared stands for its run.
+        paths.append(asked_from.run)
     for path in paths:
         if is_run(path):
             read_header(path)  # Refuses a run that cannot be opened.
@@ -95,17 +99,21 @@ def check_free(folder: Path) -> None:
         raise UserError(f"{folder} is in use: give to= a new or empty folder.")
 
 
+def find_workspace() -> Path | None:
+    """Return the proposer's folder that this command is run in, if any."""
+    in_sandbox = os.environ.get("METAHARNESS_EXPERIENCE")
+    if in_sandbox:
+        return Path(in_sandbox).parent
+    for folder in (Path(), *Path.cwd().parents):
+        if (folder / "SKILL.md").exists() and (folder / "experience/index.jsonl").exists():
+            return folder
+    return None
+
+
 def find_experience(run_name: str | None) -> Experience:
     """Return the experience of a run. In a proposer's folder, with no run named, return the proposer's own copy."""
-    if run_name is None:
-        in_sandbox = os.environ.get("METAHARNESS_EXPERIENCE")
-        if in_sandbox:
-            return Experience(Path(in_sandbox))
-        for folder in (Path(), *Path.cwd().parents):
-            prepared_by_ask = (folder / "SKILL.md").exists() and (folder / "experience/index.jsonl").exists()
-            if prepared_by_ask:
-                return Experience(folder / "experience")
-    return Experience(find_run(run_name) / "experience")
+    workspace = find_workspace() if run_name is None else None
+    return Experience((workspace or find_run(run_name)) / "experience")
 
 
 def mark_latest(path: Path) -> None:

@@ -27,6 +27,16 @@ class Iteration:
         return {"candidates": self.candidate_ids, **self.turn.to_json()}
 
 
+@dataclass(frozen=True)
+class OpenAsk:
+    """A folder that the `ask` command has prepared, and that has not been told yet."""
+
+    folder: Path  # Where it is now.
+    asked_as: str  # Where it was, which is how the journal knows it.
+    start: int | None  # The candidate that was suggested to start from.
+    iterations_seen: int
+
+
 class History:
     """A run, opened for reading. That needs no lock, so a search that is under way can be followed."""
 
@@ -36,8 +46,8 @@ class History:
         self.private = path / "private"  # What no proposer reads.
         self.candidates: dict[int, Candidate] = {}  # By id.
         self.files: dict[int, HarnessFiles] = {}  # The code of each candidate, by its id.
-        self.iterations: dict[int, Iteration] = {}  # By number, from 1.
-        self.asked: dict[int, Path] = {}  # The folders that the `ask` command prepared, by iteration.
+        self.iterations: dict[int, Iteration] = {}  # By number, in the order in which they were recorded.
+        self.open_asks: list[OpenAsk] = []
         self.tests: list[events.HeldOutOpened] = []
         self.searched_since_test = False  # Whether a candidate was evaluated after the latest held-out test.
         self.usd_after: dict[int, float] = {}  # The search's spend when each evaluation ended, by candidate id.
@@ -61,10 +71,6 @@ class History:
     @property
     def frontier(self) -> list[Candidate]:
         return frontier(self.candidates.values())
-
-    @property
-    def next_iteration(self) -> int:
-        return len(self.iterations) + 1
 
     def test_report(self) -> dict[str, Any] | None:
         """Return the JSON of the latest held-out test, if one has finished."""
@@ -98,8 +104,11 @@ class History:
                     )
                     self.files[candidate_id] = proposal.files
                 if event.turn:
-                    turn_seconds = seconds - self.recorded_seconds
+                    turn_seconds = event.turn.seconds or seconds - self.recorded_seconds
                     self.iterations[event.iteration] = Iteration(list(event.proposals), event.turn, turn_seconds)
+                    self._close_asks(event.turn.asked_as)
+            case events.LeadChecked():
+                self._update(event.id, lead_held=event.held)
             case events.Evaluated():
                 self._update(event.id, status="complete", reason="", result=event.result)
                 self._note_evaluation(event.id, event.usd)
@@ -112,11 +121,17 @@ class History:
             case events.Asked():
                 near_the_run = (self.path / event.relative_folder).resolve()
                 is_there = event.relative_folder and near_the_run.is_dir()
-                self.asked[event.iteration] = near_the_run if is_there else Path(new_place(event.folder, self.path))
+                folder = near_the_run if is_there else Path(new_place(event.folder, self.path))
+                self._close_asks(event.folder)
+                self.open_asks.append(OpenAsk(folder, event.folder, event.start, len(self.iterations)))
             case events.HeldOutOpened():
                 self.tests.append(event)
                 self.searched_since_test = False
         self.recorded_seconds = seconds
+
+    def _close_asks(self, asked_as: str | None) -> None:
+        """A turn that names no folder is one of `search`, or of the first release. It ends all that were open."""
+        self.open_asks = [asked for asked in self.open_asks if asked_as not in (None, asked.asked_as)]
 
     def _update(self, candidate_id: int, **changes: Any) -> None:
         self.candidates[candidate_id] = self.objective.applied_to(replace(self.candidates[candidate_id], **changes))

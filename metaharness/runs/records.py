@@ -163,6 +163,7 @@ class Candidate:
     result: Result | None = None  # On the search set.
     flags: Sequence[str] = ()  # The audit's signs that its code holds search examples.
     parents: Sequence[int] = ()  # The ids of the candidates that it was made from.
+    lead_held: bool | None = None  # If it took the lead and was checked: whether that held on the select split.
     # These two come from the run's `Objective`.
     cost_axis: CostAxis = "context_tokens"
     barred: str = ""  # Why the user's limits or must-pass cases rule it out as the winner.

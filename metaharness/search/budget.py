@@ -1,4 +1,4 @@
-"""The caps on a search's time and dollars."""
+"""The caps on a search's time, patience and dollars."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from metaharness.errors import BudgetSpent, UserError
 from metaharness.models import prices
 from metaharness.models.base import Model
+from metaharness.runs.history import History
 from metaharness.search.settings import Budget
 
 DEFAULT_USD = 25.0
@@ -23,6 +24,15 @@ async def time_limit(hours: float | None, seconds_spent: float) -> AsyncIterator
         if not timeout.expired():
             raise
         raise BudgetSpent(f"budget.hours={hours:g}") from None
+
+
+def has_stalled(run: History, patience: int | None) -> bool:
+    """Return whether the latest `patience` iterations that have been evaluated added nothing to the frontier."""
+    if patience is None:
+        return False
+    in_progress = {candidate.iteration for candidate in run.unfinished}
+    latest = [number for number in run.iterations if number not in in_progress][-patience:]
+    return len(latest) == patience and not any(member.iteration in latest for member in run.frontier)
 
 
 def dollar_cap(budget: Budget, models: Mapping[str, Model]) -> float | None:

@@ -1,31 +1,35 @@
 """Evaluates candidates on the search set: in full, or raced against the frontier."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from metaharness.concurrency import run_concurrently
 from metaharness.errors import Outage
+from metaharness.estimation.estimate import costs_money
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.must_pass import with_must_pass
 from metaharness.evaluation.scoring import OnProgress, open_evaluation
 from metaharness.runs import events
-from metaharness.runs.records import Candidate, Outcome, frontier
+from metaharness.runs.records import Candidate, ExampleKey, Outcome, frontier
 from metaharness.runs.run import Run
 from metaharness.search.progress import SearchProgress
-from metaharness.search.racing import ExampleScores, Race
+from metaharness.search.racing import BATCH_SIZE, LEAST_BATCHES_IN_FLIGHT, ExampleScores, Race
+from metaharness.search.settings import SearchPlan
 
 
-async def evaluate_unfinished(run: Run, evaluator: Evaluator, progress: SearchProgress, *, racing: bool) -> None:
-    """Evaluate and record the candidates that are waiting. They run concurrently, to keep the model server busy."""
-    candidates = run.unfinished
+async def evaluate_candidates(
+    candidates: Sequence[Candidate], run: Run, evaluator: Evaluator, progress: SearchProgress, plan: SearchPlan
+) -> None:
+    """Evaluate and record candidates. They run concurrently, to keep the model server busy."""
     races = {}
-    if racing and evaluator.metric is None:  # Racing predicts a mean.
+    if plan.racing and evaluator.metric is None:  # Racing predicts a mean.
         iterations = {candidate.iteration for candidate in candidates if not candidate.is_seed}
         races = {iteration: _race_for(iteration, run, evaluator) for iteration in iterations}
 
     async def evaluate_and_report(candidate: Candidate) -> None:
         on_progress = partial(progress.advance, candidate)
         try:
-            await _evaluate(candidate, races.get(candidate.iteration), run, evaluator, on_progress)
+            await _evaluate(candidate, races.get(candidate.iteration), run, evaluator, plan, on_progress)
         except Outage as outage:
             if not getattr(outage, "__notes__", None):  # Candidates that share a call also share its error.
                 outage.add_note(
@@ -41,7 +45,8 @@ async def evaluate_unfinished(run: Run, evaluator: Evaluator, progress: SearchPr
 def _race_for(iteration: int, run: Run, evaluator: Evaluator) -> Race | None:
     """Return the race that an iteration's candidates run, or None if there is none that may win to race against.
 
-    It depends only on the candidates from before that iteration, so neither timing nor a crash can change it.
+    It depends only on the candidates from before that iteration. With one proposer those are all finished, so neither
+    timing nor a crash can change it.
     """
     first_id = min(run.iterations[iteration].candidate_ids)
     earlier = [
@@ -54,30 +59,44 @@ def _race_for(iteration: int, run: Run, evaluator: Evaluator) -> Race | None:
         candidate.id: ExampleScores.of(candidate.label, run.experience.outcomes(candidate), axis)
         for candidate in earlier
     }
-    frontier_scores = [scores[candidate.id] for candidate in frontier(earlier) if not candidate.barred]
+    trusted = [candidate for candidate in earlier if candidate.lead_held is not False]
+    frontier_scores = [scores[candidate.id] for candidate in frontier(trusted) if not candidate.barred]
     has_lost_scores = any(len(member.scores) < len(evaluator.examples("search")) for member in frontier_scores)
     if not frontier_scores or has_lost_scores:
         return None
     return Race(evaluator.examples("search"), list(scores.values()), frontier_scores, evaluator.seed)
 
 
+def _batches_in_flight(candidate: Candidate, run: Run, evaluator: Evaluator, plan: SearchPlan) -> int:
+    """A call that is paid for is worth saving. An idle server of one's own saves nothing, so that is kept full."""
+    if costs_money(evaluator):
+        return LEAST_BATCHES_IN_FLIGHT
+    siblings = sum(other.accepted and other.iteration == candidate.iteration for other in run.candidates.values())
+    calls_at_once = min(evaluator.workers.slots.size, evaluator.gateway.provider.settings.concurrency)
+    return max(LEAST_BATCHES_IN_FLIGHT, calls_at_once // (siblings * plan.proposers * evaluator.trials * BATCH_SIZE))
+
+
 async def _evaluate(
-    candidate: Candidate, race: Race | None, run: Run, evaluator: Evaluator, on_progress: OnProgress
+    candidate: Candidate, race: Race | None, run: Run, evaluator: Evaluator, plan: SearchPlan, on_progress: OnProgress
 ) -> None:
     examples = evaluator.examples("search")
-    batches = race.batches() if race else [examples]
     folder = run.experience.folder(candidate)
     outcomes: list[Outcome] = []
     beaten_by = None
 
     async with open_evaluation(evaluator, run.files[candidate.id], "search", folder, on_progress) as evaluation:
-        for batch in batches:
-            outcomes += await evaluation.score(batch)
-            # A harness that calls no model costs nothing to finish, and its whole score is wanted as a control.
-            if race and any(outcome.calls for outcome in outcomes):
-                beaten_by = race.beaten_by(ExampleScores.of(candidate.label, outcomes, evaluator.objective.cost))
-                if beaten_by:
-                    break
+
+        async def score(batch: Sequence[ExampleKey]) -> list[Outcome]:
+            new_outcomes = await evaluation.score(batch)
+            outcomes.extend(new_outcomes)
+            return new_outcomes
+
+        if race:
+            beaten_by = await race.run(
+                score, evaluator.objective.cost, _batches_in_flight(candidate, run, evaluator, plan)
+            )
+        else:
+            await score(examples)
         result = await evaluation.finish(outcomes)
 
     meter = evaluator.gateway.meter

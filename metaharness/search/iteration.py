@@ -1,6 +1,7 @@
 """An iteration between its `ask` and its `tell`."""
 
 import shutil
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,7 +24,13 @@ class OpenIteration:
     proposer_name: str
     temporary: bool  # Whether the workspace is inside the run and is removed at the end, or is the user's.
     confined: bool = False  # Whether the proposer is kept in the sandbox.
+    asked_as: str = ""  # The folder as `ask` recorded it, if it is the user's.
+    _began_at: float = field(default_factory=time.monotonic)
     _proposals: dict[str, Proposal] = field(default_factory=dict)  # By file name.
+
+    @property
+    def seconds(self) -> float:
+        return round(time.monotonic() - self._began_at, 3)
 
     async def validate(self, validator: Validator) -> Mapping[str, Proposal]:
         """Validate the outbox, and return every proposal so far, by file name.

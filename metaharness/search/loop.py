@@ -1,8 +1,11 @@
 """The search loop."""
 
+import asyncio
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
+from metaharness.concurrency import run_concurrently
 from metaharness.errors import BudgetSpent
 from metaharness.proposers.base import Proposer
 from metaharness.proposers.workspace import Workspace, candidates_in_outbox
@@ -16,11 +19,35 @@ async def optimise(search: Search, proposers: Sequence[Proposer]) -> None:
     Usually there is one proposer. If there are several, they take turns.
     """
     await search.evaluate_seeds()
-    while not search.finished:
-        proposer = proposers[len(search.run.iterations) % len(proposers)]
+    if search.plan.proposers == 1:
+        await _iterate(search, proposers)
+    else:
+        await _iterate_side_by_side(search, proposers)
+
+
+async def _iterate(search: Search, proposers: Sequence[Proposer], stop: asyncio.Event | None = None) -> None:
+    while not search.finished and not (stop and stop.is_set()):
+        proposer = proposers[(search.next_iteration - 1) % len(proposers)]
         workspace = await search.ask(proposer.name, confined=proposer.confined)  # Skill, experience, empty outbox.
         problem = await take_turn(proposer, workspace, search)
         await search.tell(workspace, problem)  # Validate, record and evaluate.
+
+
+async def _iterate_side_by_side(search: Search, proposers: Sequence[Proposer]) -> None:
+    """Run several loops at once. When one meets a cap, the others end their turns, since those are paid for."""
+    stop = asyncio.Event()
+    caps = []
+
+    async def iterate_until_a_cap() -> None:
+        try:
+            await _iterate(search, [copy.copy(proposer) for proposer in proposers], stop)  # An agent keeps state.
+        except BudgetSpent as cap:
+            caps.append(cap)
+            stop.set()
+
+    await run_concurrently(iterate_until_a_cap() for _ in range(search.plan.proposers))
+    if caps:
+        raise caps[0]
 
 
 async def take_turn(proposer: Proposer, workspace: Workspace, search: Search) -> str:
@@ -29,21 +56,22 @@ async def take_turn(proposer: Proposer, workspace: Workspace, search: Search) ->
         await _validate_or_save(workspace, search)
         return ""  # This turn was paid for before the search was interrupted.
 
-    problem = await _propose(proposer, workspace)
+    problem = await _propose(proposer, workspace, search)
     if not proposer.is_agent:
         return problem
     errors = await _validate_or_save(workspace, search)
     if errors:
         (workspace.folder / "ERRORS.md").write_text(errors, "utf-8", "replace")
         workspace.transcript.add("repair", text=errors)
-        problem = await _propose(proposer, replace(workspace, repair=True))
+        problem = await _propose(proposer, replace(workspace, repair=True), search)
         await _validate_or_save(workspace, search)
     return problem
 
 
-async def _propose(proposer: Proposer, workspace: Workspace) -> str:
+async def _propose(proposer: Proposer, workspace: Workspace, search: Search) -> str:
     try:
-        return await proposer.propose(workspace)
+        async with search.tools.serving(workspace):
+            return await proposer.propose(workspace)
     except BudgetSpent as cap:
         if not candidates_in_outbox(workspace.folder):
             raise
@@ -53,13 +81,10 @@ async def _propose(proposer: Proposer, workspace: Workspace) -> str:
 async def _validate_or_save(workspace: Workspace, search: Search) -> str:
     """Validate an agent's outbox, and return the errors that it should repair, or "".
 
-    If validation is interrupted, the outbox is saved, so that a resumed search need not pay for the turn again.
+    The outbox is saved first, so that a search that is interrupted or killed need not pay for the turn again.
     """
-    try:
-        proposals = await search.validate(workspace)
-    except BaseException:
-        outbox.save(search.run, workspace)
-        raise
+    outbox.save(search.run, workspace)
+    proposals = await search.validate(workspace)
     accepted = [proposal for proposal in proposals.values() if proposal.accepted]
     if len(accepted) >= workspace.candidates:
         return ""

@@ -20,7 +20,12 @@ def candidate_name(file: Path) -> str:
 
 
 def read_file(path: Path) -> str:
-    """Return the text of a file in an outbox, or raise `InvalidSource`.
+    """Return the text of a file in an outbox, or raise `InvalidSource`."""
+    return source.decode(read_bytes(path, source.MAX_BYTES + 1))
+
+
+def read_bytes(path: Path, max_bytes: int) -> bytes:
+    """Return the start of a file that a proposer has written, or raise `InvalidSource`.
 
     No link is followed, since the host can read what the proposer must not. No pipe is waited on.
     """
@@ -32,7 +37,7 @@ def read_file(path: Path) -> str:
         os.close(descriptor)
         raise source.InvalidSource("it is not a regular, readable file")
     with open(descriptor, "rb") as file:
-        return source.decode(file.read(source.MAX_BYTES + 1))
+        return file.read(max_bytes)
 
 
 def keep_notes(run: History, workspace: Workspace) -> None:
@@ -47,15 +52,19 @@ def keep_notes(run: History, workspace: Workspace) -> None:
 
 
 def saved_path(run: History, iteration: int) -> Path:
-    """Return where an outbox is saved if its validation is interrupted."""
+    """Return where an outbox is kept between the end of its turn and its record in the journal."""
     return run.private / "unvalidated" / f"{iteration:02}"
 
 
 def save(run: History, workspace: Workspace) -> None:
+    """Copy an outbox into the run. Only a whole copy gets the name that a resumed search looks for."""
     destination = saved_path(run, workspace.iteration)
-    with suppress(OSError):  # Another error is being raised, and this one must not hide it.
-        destination.parent.mkdir(exist_ok=True)
-        workspace.outbox.rename(destination)
+    draft = destination.with_suffix(".part")
+    shutil.rmtree(draft, ignore_errors=True)
+    with suppress(OSError):  # If it cannot be saved, that costs only another turn after a crash.
+        shutil.copytree(workspace.outbox, draft, symlinks=True, copy_function=_copy_regular_file)
+        discard_saved(run, workspace.iteration)
+        draft.rename(destination)
 
 
 def restore_saved(run: History, workspace: Workspace) -> bool:

@@ -28,11 +28,13 @@ class SearchProgress:
         self._work_per_proposal = 1.0
         self._trials_done: dict[int, int] = {}  # For each candidate that is being evaluated, by its id.
 
-    def begin_turn(self, proposer_name: str) -> None:
+    def begin_turn(self, proposer_name: str, iteration: int) -> None:
         if not self._plan.rival and not self._plan.smoke:
             self._note_revised_estimate()
         self._work_per_proposal = self._measure_work_per_proposal()
-        self._announce(f"iteration {self._run.next_iteration} of {self._plan.iterations}: {proposer_name} is proposing")
+        if self._trials_done:  # Other turns' candidates are being evaluated, and their count says more.
+            return
+        self._announce(f"iteration {iteration} of {self._plan.iterations}: {proposer_name} is proposing")
 
     def end_turn(self, number: int) -> None:
         """Report what went wrong in an iteration that has just been recorded, and the candidates that were refused."""
@@ -46,7 +48,7 @@ class SearchProgress:
 
     def begin_evaluations(self, candidates: Sequence[Candidate]) -> None:
         self._work_per_proposal = self._measure_work_per_proposal()
-        self._trials_done = {candidate.id: 0 for candidate in candidates}
+        self._trials_done |= {candidate.id: 0 for candidate in candidates}
         self._announce_evaluations()
 
     def advance(self, candidate: Candidate, trials_done: int) -> None:
@@ -74,7 +76,7 @@ class SearchProgress:
         work_in_hand = sum(1 if candidate.is_seed else self._work_per_proposal for candidate in self._run.unfinished)
         work_to_come = self._turns_left * self._plan.candidates * self._work_per_proposal
         best = next(iter(self._run.frontier), None)
-        turns_seconds = self._turns_left * self._seconds_per_turn()
+        turns_seconds = self._turns_left * self._seconds_per_turn() / self._plan.proposers
         self._reporter.plan(work_in_hand + work_to_come, self._evaluator.gateway.meter, best, turns_seconds)
         self._reporter.start(activity, trials, work_in_hand)
 

@@ -1,12 +1,13 @@
 """Racing: the order in which a candidate meets the search examples, and when it is too far behind to go on.
 
 Earlier scores are fitted with a Rasch model, in which the chance that a candidate gets an example right is
-`sigmoid(ability of the candidate + ease of the example)`. Everything here is arithmetic on scores.
+`sigmoid(ability of the candidate + ease of the example)`.
 """
 
+import asyncio
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean
 from typing import Self
@@ -18,10 +19,12 @@ from metaharness.runs.records import CostAxis, ExampleKey, Outcome
 from metaharness.storage import digest
 
 Array = NDArray[np.float64]
+ScoreBatch = Callable[[Sequence[ExampleKey]], Awaitable[Sequence[Outcome]]]
 
-MIN_CHANCE_TO_CONTINUE = 0.18  # A candidate is stopped when its chance of reaching the frontier is less.
-_BATCHES = 16
-_MIN_BATCH_SIZE = 8
+MIN_CHANCE_TO_CONTINUE = 0.24  # A candidate is stopped when its chance of matching its opponent is less.
+COST_STEP = 1.5  # A candidate that is behind goes on only if its opponent may cost this many times as much, or more.
+BATCH_SIZE = 4
+LEAST_BATCHES_IN_FLIGHT = 2
 
 # The priors of the Rasch model, as standard deviations in logits.
 _ABILITY_SD = 3.0
@@ -97,24 +100,52 @@ class Race:
             group_sizes[group] += 1
         order = sorted(most_uncertain_first, key=position_in_group.__getitem__)
 
-        size = max(_MIN_BATCH_SIZE, math.ceil(len(order) / _BATCHES))
-        return [order[start : start + size] for start in range(0, len(order), size)]
+        return [order[start : start + BATCH_SIZE] for start in range(0, len(order), BATCH_SIZE)]
+
+    async def run(self, score_batch: ScoreBatch, axis: CostAxis, batches_in_flight: int) -> ExampleScores | None:
+        """Have batches scored until the candidate is beaten, and return who has beaten it, if any.
+
+        Further batches are under way while one is awaited, so the model never waits for a decision. If the candidate
+        is behind, no more are started, and it is stopped if it is still behind when those are in. Decisions follow
+        the order of the batches and not of their replies, so they do not depend on timing.
+        """
+        unstarted = deque(self.batches())
+        in_flight: deque[asyncio.Future[Sequence[Outcome]]] = deque()
+        outcomes: list[Outcome] = []
+        beaten_by = None
+        try:
+            while in_flight or (unstarted and beaten_by is None):
+                while unstarted and beaten_by is None and len(in_flight) < batches_in_flight:
+                    in_flight.append(asyncio.ensure_future(score_batch(unstarted.popleft())))
+                outcomes += await in_flight[0]
+                in_flight.popleft()
+                # A harness that calls no model costs nothing to finish, and its whole score is wanted as a control.
+                if any(outcome.calls for outcome in outcomes):
+                    beaten_by = self.beaten_by(ExampleScores.of("", outcomes, axis))
+        finally:
+            for batch in in_flight:
+                batch.cancel()
+            await asyncio.gather(*in_flight, return_exceptions=True)
+        return beaten_by
 
     def beaten_by(self, candidate: ExampleScores) -> ExampleScores | None:
-        """Return the best member of the frontier that costs no more, if the candidate is unlikely to match it."""
+        """Return the candidate's opponent, if it is unlikely to match that.
+
+        The opponent is the best member of the frontier that is within a step of the candidate's cost.
+        """
         is_scored = ~np.isnan(self._as_array(candidate.scores))
         scored_by_dataset = self._in_dataset[is_scored].sum(axis=0)
         needed_by_dataset = np.minimum(2, self._in_dataset.sum(axis=0))  # A variance needs two examples.
         if is_scored.all() or (scored_by_dataset < needed_by_dataset).any():
             return None
-        for member in self._frontier:  # The first that costs no more has the best score among those that do.
-            if self._surely_costs_no_more(member, candidate):
+        for member in self._frontier:  # The first has the best score.
+            if self._is_within_a_cost_step(member, candidate):
                 return member if self._chance_of_matching(candidate, member) < MIN_CHANCE_TO_CONTINUE else None
         return None
 
-    def _surely_costs_no_more(self, member: ExampleScores, candidate: ExampleScores) -> bool:
-        """Return whether the candidate's extra cost, over all examples, is two standard errors above 0."""
-        extra_costs = self._as_array(candidate.costs) - self._as_array(member.costs)
+    def _is_within_a_cost_step(self, member: ExampleScores, candidate: ExampleScores) -> bool:
+        """Return whether the member surely costs no more than `COST_STEP` times what the candidate does."""
+        extra_costs = COST_STEP * self._as_array(candidate.costs) - self._as_array(member.costs)
         total = 0.0
         variance = 0.0
         for in_this_dataset in self._in_dataset.T:

@@ -1,11 +1,10 @@
 """`Search`, whose `ask` and `tell` are the only way in which proposals join a run."""
 
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-
-from rapidfuzz import fuzz
+from typing import Protocol
 
 from metaharness.errors import BudgetSpent
 from metaharness.evaluation import verifiers
@@ -14,25 +13,33 @@ from metaharness.models.gateway import Gateway
 from metaharness.models.ledger import Cost
 from metaharness.proposers.workspace import Workspace, kind_of_candidate
 from metaharness.reporter import Reporter
-from metaharness.runs import events
+from metaharness.runs import events, lineage
+from metaharness.runs.history import OpenAsk
 from metaharness.runs.records import Candidate, Proposal
 from metaharness.runs.run import Run
 from metaharness.search import outbox
-from metaharness.search.budget import time_limit
-from metaharness.search.candidates import evaluate_unfinished
+from metaharness.search.budget import has_stalled, time_limit
+from metaharness.search.candidates import evaluate_candidates
 from metaharness.search.iteration import OpenIteration
 from metaharness.search.outcome import SearchOutcome
 from metaharness.search.progress import SearchProgress
 from metaharness.search.settings import SearchPlan
+from metaharness.search.tools import ProposerTools
 from metaharness.search.validation import Validator
-from metaharness.search.workspaces import Workspaces
+from metaharness.search.workspaces import Turn, Workspaces
+
+
+class LeadChecker(Protocol):
+    async def check_lead(self) -> None:
+        """If a candidate has taken the lead, record whether that holds on examples that no proposer sees."""
 
 
 class Search:
     """A search that goes on from wherever its run's journal ends.
 
-    Call `evaluate_seeds`, and then `ask` and `tell` in turn until it is `finished`. An iteration reaches the journal
-    only in `tell`, so one that is interrupted before that starts again. Call `close` at the end.
+    Call `evaluate_seeds`, and then `ask` and `tell` until it is `finished`. Several iterations may be open at once.
+    One reaches the journal only in `tell`, so one that is interrupted before that starts again.
+    Call `close` at the end.
     """
 
     def __init__(
@@ -42,24 +49,36 @@ class Search:
         plan: SearchPlan,
         reporter: Reporter,
         proposer_gateway: Gateway | None = None,
+        ladder: LeadChecker | None = None,
     ) -> None:
         self.run = run
         self.evaluator = evaluator
         self.plan = plan
         self.proposer_gateway = proposer_gateway
+        self.tools = ProposerTools(run, evaluator, plan)
         self._reporter = reporter
+        self._ladder = ladder
         self._progress = SearchProgress(run, evaluator, plan, proposer_gateway, reporter)
-        self._workspaces = Workspaces(run, evaluator, plan, proposer_gateway)
+        self._workspaces = Workspaces(run, evaluator, plan, proposer_gateway, checks_leads=ladder is not None)
         self._validator = Validator(run, evaluator, plan.view)
-        self._open_iterations: dict[int, OpenIteration] = {}  # Those that were asked for and not yet told, by number.
+        self._turns: dict[int, Turn] = {}  # Those that were asked for and not yet told, by iteration.
+        self._open_iterations: dict[int, OpenIteration] = {}  # Those of them whose workspace is ready.
+        self._told: list[int] = []  # The iterations that this object has recorded.
 
     @property
     def finished(self) -> bool:
-        return len(self.run.iterations) >= self.plan.iterations
+        """Whether no more iterations are to be asked for."""
+        return self._is_out_of_iterations or has_stalled(self.run, self.plan.patience)
+
+    @property
+    def next_iteration(self) -> int:
+        """The lowest number that is free. After a crash, a higher one may be recorded already."""
+        taken = {*self.run.iterations, *self._turns}
+        return min(set(range(1, len(taken) + 2)) - taken)
 
     async def evaluate_seeds(self) -> None:
         """Evaluate the seeds, and in a resumed run any other candidate that was left unfinished."""
-        await evaluate_unfinished(self.run, self.evaluator, self._progress, racing=self.plan.racing)
+        await self._evaluate(self.run.unfinished)
         if not self.finished:
             self._reporter.note(" ".join(verifiers.describe(await self._broken_verifiers())))
 
@@ -71,22 +90,27 @@ class Search:
         `confined` promises that the proposer stays in the sandbox, as `Proposer.confined` explains.
         """
         confined = confined and self.evaluator.workers.sandbox.confines
+        turn = self._begin_turn(is_lasting=folder is not None)
         if folder is None:
-            self._progress.begin_turn(proposer_name)
-            workspace = await self._workspaces.make_temporary(confined=confined)
+            self._progress.begin_turn(proposer_name, turn.iteration)
+            workspace = await self._workspaces.make_temporary(turn, confined=confined)
         else:
-            workspace = await self._workspaces.make_lasting(folder)
+            workspace = await self._workspaces.make_lasting(turn, folder)
             relative_folder = os.path.relpath(folder.resolve(), self.run.path.resolve())
-            self.run.record(events.Asked(workspace.iteration, str(folder), relative_folder))
-        self._open_iterations[workspace.iteration] = OpenIteration(
-            workspace, proposer_name, temporary=folder is None, confined=confined
+            self.run.record(events.Asked(turn.iteration, str(folder), relative_folder, turn.start))
+        self._open_iterations[turn.iteration] = OpenIteration(
+            workspace, proposer_name, temporary=folder is None, confined=confined, asked_as=str(folder or "")
         )
         return workspace
 
-    def reopen(self, proposer_name: str) -> Workspace:
-        """Return the lasting workspace that an earlier `ask` prepared for the next iteration."""
-        workspace = self._workspaces.at(self.run.asked[self.run.next_iteration])
-        self._open_iterations[workspace.iteration] = OpenIteration(workspace, proposer_name, temporary=False)
+    def reopen(self, proposer_name: str, asked: OpenAsk) -> Workspace:
+        """Return a lasting workspace that an earlier `ask` prepared. It becomes the next iteration."""
+        turn = Turn(self.next_iteration)
+        self._turns[turn.iteration] = turn
+        workspace = self._workspaces.at(asked.folder, turn.iteration)
+        self._open_iterations[turn.iteration] = OpenIteration(
+            workspace, proposer_name, temporary=False, asked_as=asked.asked_as
+        )
         return workspace
 
     async def validate(self, workspace: Workspace) -> Mapping[str, Proposal]:
@@ -98,20 +122,25 @@ class Search:
 
         `problem` is what went wrong in the proposer's turn. `parent` is the candidate that it set out to improve.
         """
+        number = workspace.iteration
         proposals = await self.validate(workspace)
         if not proposals and not problem:
             problem = f"the proposer wrote no {kind_of_candidate(workspace.folder)} to outbox/"
-        iteration = self._open_iterations.pop(workspace.iteration)
+        iteration = self._open_iterations.pop(number)
         turn = self._describe_turn(iteration, problem, parent)
         outbox.keep_notes(self.run, workspace)
         iteration.close()
-        recorded = [replace(proposal, parents=self._parents_of(proposal, parent)) for proposal in proposals.values()]
-        self.run.add_candidates(workspace.iteration, recorded, turn)
-        outbox.discard_saved(self.run, workspace.iteration)
+        # Another turn may have handed in the same code since this one was validated.
+        recorded = [self._validator.marked_if_duplicate(proposal) for proposal in proposals.values()]
+        recorded = [replace(proposal, parents=self._parents_of(proposal, parent)) for proposal in recorded]
+        self.run.add_candidates(number, recorded, turn)
+        del self._turns[number]
+        self._told.append(number)
+        outbox.discard_saved(self.run, number)
 
-        candidate_ids = self.run.iterations[workspace.iteration].candidate_ids
-        self._progress.end_turn(workspace.iteration)
-        await evaluate_unfinished(self.run, self.evaluator, self._progress, racing=self.plan.racing)
+        candidate_ids = self.run.iterations[number].candidate_ids
+        self._progress.end_turn(number)
+        await self._evaluate([candidate for candidate in self.run.unfinished if candidate.id in candidate_ids])
         return [self.run.candidates[candidate_id] for candidate_id in candidate_ids]
 
     async def within_budget(self, work: Callable[[], Awaitable[object]]) -> SearchOutcome:
@@ -128,8 +157,10 @@ class Search:
         return SearchOutcome(
             path=self.run.path,
             candidates=list(self.run.candidates.values()),
-            iterations=len(self.run.iterations),
+            iteration_numbers=list(self.run.iterations),
+            new_iterations=self._told,
             cap=cap,
+            stalled_for=self.plan.patience if has_stalled(self.run, self.plan.patience) else None,
             broken_verifiers=await self._broken_verifiers(),
             spent_by=gateway.meter.by_role(),
             priced=gateway.meter.priced,
@@ -137,23 +168,41 @@ class Search:
 
     def close(self) -> None:
         """Clear up after any iteration that was asked for and never told."""
+        self._turns.clear()
         while self._open_iterations:
             _, iteration = self._open_iterations.popitem()
             iteration.close()
 
-    def _parents_of(self, proposal: Proposal, declared: int | None) -> list[int]:
-        """Return the declared parent, or else the earlier candidate whose code is most alike."""
-        if declared is not None:
-            return [declared]
-        if proposal.parents and set(proposal.parents) <= self.run.candidates.keys():
-            return list(proposal.parents)
-        lines = proposal.files.source.splitlines()
+    @property
+    def _is_out_of_iterations(self) -> bool:
+        return len(self.run.iterations) + len(self._turns) >= self.plan.iterations
 
-        def likeness(candidate_id: int) -> float:
-            return fuzz.ratio(lines, self.run.files[candidate_id].source.splitlines())
+    def _begin_turn(self, *, is_lasting: bool) -> Turn:
+        """Take the next number. If other proposers may be at work, suggest a start that none of them has."""
+        starts_of_others = [turn.start for turn in self._turns.values()]
+        if is_lasting:
+            starts_of_others += [asked.start for asked in self.run.open_asks]
+        turn = Turn(self.next_iteration)
+        if self.plan.proposers > 1 or starts_of_others:
+            taken = [start for start in starts_of_others if start is not None]
+            turn = Turn(turn.iteration, lineage.suggest_start(list(self.run.candidates.values()), taken), taken)
+        self._turns[turn.iteration] = turn
+        return turn
 
-        earlier = [candidate.id for candidate in self.run.candidates.values() if candidate.accepted]
-        return [max(earlier, key=likeness)] if earlier else []
+    async def _evaluate(self, candidates: Sequence[Candidate]) -> None:
+        await evaluate_candidates(candidates, self.run, self.evaluator, self._progress, self.plan)
+        if self._ladder and self.evaluator.gateway.is_open:
+            await self._ladder.check_lead()
+
+    def _parents_of(self, proposal: Proposal, set_out_from: int | None) -> list[int]:
+        """Return the declared parents, or else the earlier candidate whose code is most alike."""
+        if set_out_from is not None:
+            return [set_out_from]
+        earlier = list(self.run.candidates.values())
+        checked_out = [parent for parent in proposal.parents if parent in self.run.candidates]
+        declared = lineage.declared_parents(proposal.hypothesis, earlier) or checked_out
+        sources = {candidate.id: self.run.files[candidate.id].source for candidate in earlier if candidate.accepted}
+        return declared or lineage.most_alike(proposal.files.source, sources)
 
     def _describe_turn(self, iteration: OpenIteration, problem: str, parent: int | None) -> events.ProposerTurn:
         if self.plan.rival:  # A rival runs no program here, and its calls do not belong to one iteration.
@@ -166,6 +215,8 @@ class Search:
             cost=asdict(self.evaluator.gateway.meter.by_payer().get(workspace.payer, Cost())),
             files_read=sorted(set(workspace.files_read)),
             parent=parent,
+            asked_as=iteration.asked_as or None,
+            seconds=iteration.seconds if self.plan.proposers > 1 else None,
         )
 
     async def _broken_verifiers(self) -> dict[str, str]:

@@ -15,6 +15,9 @@ class Budget(Strict):
 
     iterations: NonNegativeInt
     candidates: PositiveInt
+    proposers: PositiveInt = 1
+    patience: PositiveInt | None = None
+    probe_calls: NonNegativeInt = 0
     usd: NonNegativeFloat | Literal["auto", "estimate"] | None
     tokens: NonNegativeInt | None
     hours: PositiveFloat | None
@@ -53,6 +56,10 @@ class SearchPlan:
     candidates: int  # The most that one iteration may add.
     view: View = "full"
     racing: bool = False
+    ladder: bool = False  # Whether a new leader is checked on the select split, if there is one.
+    proposers: int = 1  # How many are at work at once.
+    patience: int | None = None
+    probe_calls: int = 0
     hours: float | None = None
     tuned_afterwards: bool = False  # Whether `tune` has turns after the proposer, which is then told so.
     rival: bool = False  # Whether a rival optimiser proposes. It gets no skill and no copy of the experience.

@@ -1,6 +1,6 @@
 """Writes SKILL.md, which tells a proposer about its job and about this run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from string import Template
@@ -9,8 +9,10 @@ from metaharness.apps.pool import AppWorkers, app_workers_of
 from metaharness.data.dataset import Dataset
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.harness import is_conversation
+from metaharness.runs.records import Candidate
 from metaharness.search.objectives import describe_score_and_cost, describe_user_s_wishes
 from metaharness.search.settings import SearchPlan
+from metaharness.search.tools_skill import describe_tools
 from metaharness.tasks.base import Task
 
 _PROTOCOLS = {
@@ -32,7 +34,7 @@ _VIEWS = {
 _SHELL_IN_SANDBOX = "You have a shell, and `python` with the libraries that a harness may import."
 _SHELL_OUTSIDE_SANDBOX = (
     "Work from this folder, with `bin/` first on your `PATH`: it has `metaharness`, and a `python` with the libraries "
-    "that a harness may import. A file that fails validation gets no second try, so run it on a stand-in `ctx` first."
+    "that a harness may import. A file that fails validation gets no second try."
 )
 _SMOKE_TEST = """**This run only tests the set-up, on a very small budget.** Its scores do not matter. Read one seed and
 one of its traces, write one valid harness that differs a little from that seed, and stop. The rest of this file
@@ -53,7 +55,9 @@ VERIFY: bool = True
 """
 
 
-def render_skill(evaluator: Evaluator, plan: SearchPlan, iteration: int, *, in_sandbox: bool) -> str:
+def render_skill(
+    evaluator: Evaluator, plan: SearchPlan, iteration: int, *, in_sandbox: bool, checks_leads: bool = False
+) -> str:
     """Return the text of SKILL.md for one iteration."""
     values: dict[str, object] = {
         "iteration": iteration,
@@ -61,19 +65,33 @@ def render_skill(evaluator: Evaluator, plan: SearchPlan, iteration: int, *, in_s
         "size": len(evaluator.examples("search")),
         "objectives": describe_score_and_cost(evaluator),
         "view": _VIEWS[plan.view],
-        "shell": _SHELL_IN_SANDBOX if in_sandbox else _SHELL_OUTSIDE_SANDBOX,
         "contract": render_contract(evaluator).strip(),
     }
+    shell = _SHELL_IN_SANDBOX if in_sandbox else _SHELL_OUTSIDE_SANDBOX
     app_workers = app_workers_of(evaluator)
     if app_workers:
         shell = "You have a shell." if in_sandbox else "Work from this folder, with `bin/` first on your `PATH`."
-        values |= _about_the_application(evaluator, app_workers) | {"shell": shell}
+        values |= _about_the_application(evaluator, app_workers)
+    values["tools"] = describe_tools(evaluator, plan, shell, checks_leads=checks_leads)
     skill = _fill_template("app_skill.md" if app_workers else "skill.md", values)
     if plan.smoke:
         return _SMOKE_TEST + skill
     if plan.tuned_afterwards:
         return skill + _TUNED_AFTERWARDS
     return skill
+
+
+def describe_starts(suggested: Candidate, of_others: Sequence[Candidate]) -> str:
+    """Return the section for a proposer that works beside others."""
+    others = ""
+    if of_others:
+        others = f" Others are working from {', '.join(dict.fromkeys(f'`{other.label}`' for other in of_others))} now."
+    return (
+        "\n## Other proposers\n\nSeveral proposers work on this search at once, "
+        "and a `pending` candidate is still being "
+        f"evaluated.{others} So that you do not repeat their work, consider starting from `{suggested.label}`. "
+        "The choice is yours.\n"
+    )
 
 
 def render_contract(evaluator: Evaluator) -> str:

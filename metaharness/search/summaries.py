@@ -28,6 +28,7 @@ async def write_missing_summaries(experience: Experience, gateway: Gateway) -> N
         candidate
         for candidate in experience.candidates()
         if not (experience.folder(candidate) / SUMMARY).exists() and experience.outcomes(candidate)
+        if candidate.status != "pending"  # Another turn may be waiting for its evaluation.
     ]
     await run_concurrently(_write_summary(experience, candidate, gateway) for candidate in candidates)
 

@@ -1,24 +1,20 @@
 """The checks that a proposal has to pass before it is evaluated."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from metaharness import source
 from metaharness.apps.application import Application
 from metaharness.apps.pool import app_workers_of
 from metaharness.errors import BudgetSpent
-from metaharness.evaluation.dry_run import find_fault
+from metaharness.evaluation import dry_run
 from metaharness.evaluation.evaluator import Evaluator
+from metaharness.runs.harness_files import HarnessFiles
 from metaharness.runs.history import History
 from metaharness.runs.records import Proposal
 from metaharness.runs.views import View
 from metaharness.search.audit import Audit
-
-# In a traceback: the line that names a file, and the lines of code under it.
-_FRAME = re.compile(r'^  File ".*\n(?:    .*\n)*', re.MULTILINE)
-# In a traceback: the name of the exception, which comes right after the last line of code.
-_EXCEPTION_NAME = re.compile(r"^    .*\n([\w.]+)(?::|$)", re.MULTILINE)
+from metaharness.search.withholding import without_examples
 
 
 @dataclass(frozen=True)
@@ -26,6 +22,8 @@ class Validator:
     run: History
     evaluator: Evaluator
     view: View
+    # Runs a candidate, and returns its error if it cannot work.
+    find_fault: Callable[[Evaluator, HarnessFiles], Awaitable[str | None]] = dry_run.find_fault
 
     @property
     def application(self) -> Application | None:
@@ -44,9 +42,9 @@ class Validator:
             except source.InvalidSource as error:
                 return _invalid(proposal, str(error))
 
-        original = self._name_of_same_code(proposal, siblings)
-        if original:
-            return replace(proposal, status="duplicate", reason=f"the same code as {original}")
+        proposal = self.marked_if_duplicate(proposal, siblings)
+        if not proposal.accepted:
+            return proposal
         if len(siblings) >= max_candidates:
             return _invalid(proposal, f"beyond the {max_candidates} that budget.candidates allows")
 
@@ -61,12 +59,16 @@ class Validator:
                 return _invalid(proposal, f"it fails app.check:\n{check_output}")
 
         try:
-            fault = await find_fault(self.evaluator, proposal.files)
+            fault = await self.find_fault(self.evaluator, proposal.files)
         except BudgetSpent:
             return proposal  # It is recorded as pending, and waits for a larger budget.
         if fault is None:
             return proposal
-        return _invalid(proposal, fault if self.view == "full" else _without_its_message(fault))
+        return _invalid(proposal, fault if self.view == "full" else without_examples(fault, proposal.files))
+
+    def marked_if_duplicate(self, proposal: Proposal, siblings: Sequence[Proposal] = ()) -> Proposal:
+        original = self._name_of_same_code(proposal, siblings) if proposal.accepted else None
+        return replace(proposal, status="duplicate", reason=f"the same code as {original}") if original else proposal
 
     def _original_texts_of(self, proposal: Proposal) -> list[str]:
         """What the user's own files held already is no sign of leakage."""
@@ -87,12 +89,3 @@ class Validator:
 
 def _invalid(proposal: Proposal, reason: str) -> Proposal:
     return replace(proposal, status="invalid", reason=reason)
-
-
-def _without_its_message(fault: str) -> str:
-    """Return a traceback's frames and the name of its exception. The message may quote what the view withholds."""
-    frames = _FRAME.findall(fault)
-    if not frames:  # It is no traceback but a message of the host's, such as that a cap was passed.
-        return fault.partition("\n")[0][:200]
-    exception_name = _EXCEPTION_NAME.search(fault)
-    return "".join(frames) + (exception_name[1] if exception_name else "")

@@ -7,6 +7,7 @@ defaults:
 task:
   protocol: online
 racing: false
+ladder: false
 data:
   exact_splits: true
 budget:

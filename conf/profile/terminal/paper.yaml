@@ -13,6 +13,7 @@ task:
 data:
   held_out: false
 racing: false
+ladder: false
 budget:
   iterations: 10
   candidates: 1

@@ -1,0 +1,98 @@
+"""Sorts the examples that a candidate missed into groups, with the largest first."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from metaharness.harness import TextIndex, as_text
+from metaharness.harness.values import as_json_text
+
+Miss = Mapping[str, Any]  # As `Experience.failures` describes it.
+
+_LEAST_SIMILARITY = 0.25  # The cosine at which two misses count as alike.
+_MAX_MISSES_CLUSTERED = 500
+_LONGEST_LABEL = 60
+_WORDS_IN_A_NAME = 4
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    misses: Sequence[Miss]
+
+
+def by_label(misses: Sequence[Miss]) -> list[Group]:
+    """Group by target. A group's name also has the answer that was most often given in its place."""
+    groups = _grouped(misses, lambda miss: as_json_text(miss["target"])[:_LONGEST_LABEL])
+    named = []
+    for group in groups:
+        [(answer, times)] = Counter(as_json_text(miss["answer"]) for miss in group.misses).most_common(1)
+        mistaken_for = f" ({times} answered {answer[:_LONGEST_LABEL]!r})" if times > 1 else ""
+        named.append(Group(group.name + mistaken_for, group.misses))
+    return named
+
+
+def by_error(misses: Sequence[Miss]) -> list[Group]:
+    """Group by the exception that was raised, or else by what is wrong with the answer."""
+
+    def cause(miss: Miss) -> str:
+        if miss["error"]:
+            last_line = str(miss["error"]).strip().rpartition("\n")[2]
+            return last_line.partition(": ")[0]
+        if miss["failed"]:
+            return "the harness failed"
+        if miss["cut_off"]:
+            return "a reply was cut off"
+        return "no answer" if miss["answer"] == "" else "a wrong answer"
+
+    return _grouped(misses, cause)
+
+
+def by_cluster(misses: Sequence[Miss]) -> list[Group]:
+    """Group misses whose inputs and feedback are alike. Each group forms around the miss with the most neighbours."""
+    misses = [miss for miss in misses if miss["input"] is not None][:_MAX_MISSES_CLUSTERED]
+    texts = [f"{as_text(miss['input'])[:2000]} {miss['feedback'] or ''}" for miss in misses]
+    index = TextIndex(texts)
+    neighbours = [
+        {position, *(other for other, similarity in enumerate(index.scores(text)) if similarity >= _LEAST_SIMILARITY)}
+        for position, text in enumerate(texts)
+    ]
+    left = set(range(len(misses)))
+    groups = []
+    while left:
+        members = max((neighbours[position] & left for position in sorted(left)), key=len)
+        if len(members) == 1:
+            break
+        name = _telling_words([texts[position] for position in members], texts)
+        groups.append(Group(name, [misses[position] for position in sorted(members)]))
+        left -= members
+    return groups + ([Group("like no other", [misses[position] for position in sorted(left)])] if left else [])
+
+
+GROUPINGS: dict[str, Callable[[Sequence[Miss]], list[Group]]] = {
+    "label": by_label,
+    "error": by_error,
+    "cluster": by_cluster,
+}
+
+
+def _grouped(misses: Sequence[Miss], name_of: Callable[[Miss], str]) -> list[Group]:
+    by_name = defaultdict(list)
+    for miss in misses:
+        by_name[name_of(miss)].append(miss)
+    return sorted((Group(*named) for named in by_name.items()), key=lambda group: -len(group.misses))
+
+
+def _telling_words(members: Sequence[str], all_texts: Sequence[str]) -> str:
+    """Return the words that are common among some texts, and rare among the rest."""
+
+    def counts_in(texts: Sequence[str]) -> Counter[str]:
+        return Counter(
+            word for text in texts for word in sorted({word.strip(".,?!:;") for word in text.lower().split()})
+        )
+
+    inside = counts_in(members)
+    everywhere = counts_in(all_texts)
+    shared = [word for word, count in inside.items() if count > 1] or list(inside)
+    return " ".join(sorted(shared, key=lambda word: (-(inside[word] ** 2) / everywhere[word], word))[:_WORDS_IN_A_NAME])
