@@ -201,7 +201,7 @@ class Session:
             usd=usd,
             metrics=grade.metrics,
             dropped=sorted(calls.dropped),
-            **asdict(agent_use or calls.use),
+            **vars(agent_use or calls.use),
         )
         return Trial(outcome, Example(item.input_value, item.target_value, answer, grade.score, job.notes), failure)
 

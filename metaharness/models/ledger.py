@@ -1,7 +1,7 @@
 """Stores the replies and costs of model calls in SQLite."""
 
 import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +87,7 @@ class Ledger:
 
 
 def _as_stored(completion: Completion) -> dict[str, Any]:
-    stored = asdict(completion)
+    stored = vars(completion) | {"reply": dict(vars(completion.reply)), "usage": vars(completion.usage)}
     if not completion.reply.logprobs:  # An earlier release that shares the cache would refuse the field.
         del stored["reply"]["logprobs"]
     return stored
