@@ -20,7 +20,7 @@ seed: 0
 seeds: ???
 view: full # Or summaries, or scores: how much experience the proposer gets.
 racing: true # Whether a candidate that is clearly behind stops early.
-ladder: true # Whether an agent is told if a new lead holds on the select split.
+ladder: false # Whether an agent is told if a new lead holds on the select split.
 cost: context_tokens # The frontier's second axis. Or tokens, calls, usd or seconds.
 goal: null # What you want, in words for the proposer. The frozen model never sees them.
 then_tune: 0 # Iterations of `tune` after each of the proposer's.

@@ -21,7 +21,7 @@ from metaharness.storage import digest
 Array = NDArray[np.float64]
 ScoreBatch = Callable[[Sequence[ExampleKey]], Awaitable[Sequence[Outcome]]]
 
-MIN_CHANCE_TO_CONTINUE = 0.24  # A candidate is stopped when its chance of matching its opponent is less.
+MIN_CHANCE_TO_CONTINUE = 0.3  # A candidate is stopped when its chance of matching its opponent is less.
 COST_STEP = 1.5  # A candidate that is behind goes on only if its opponent may cost this many times as much, or more.
 BATCH_SIZE = 4
 LEAST_BATCHES_IN_FLIGHT = 2

@@ -1,13 +1,14 @@
 """Racing stops the candidates that cannot reach the frontier early, and no others."""
 
+import asyncio
 import json
 import random
 import re
 from pathlib import Path
 
 import pytest
-from bench_racing import simulate
-from support import harness, read_lines, tickets, wait_until, without_times
+from bench_racing import race_candidate, replay_folder, simulate
+from support import ROOT, harness, read_lines, tickets, unavailable, wait_until, without_times
 
 from metaharness.search.racing import ExampleScores, Race
 
@@ -91,7 +92,8 @@ def test_a_candidate_that_is_worse_and_no_cheaper_is_beaten(race):
 def test_a_candidate_that_is_better_or_cheaper_goes_on(race):
     first_batch = race.batches()[0]
     assert race.beaten_by(candidate_with(first_batch, score=1, context_tokens=100)) is None
-    assert race.beaten_by(candidate_with(first_batch, score=0, context_tokens=99)) is None
+    assert race.beaten_by(candidate_with(first_batch, score=0, context_tokens=66)) is None
+    assert race.beaten_by(candidate_with(first_batch, score=0, context_tokens=67)) is LEADER, "that is under a step"
 
 
 @pytest.mark.fast
@@ -112,13 +114,35 @@ def test_examples_on_which_candidates_disagree_come_first():
         for example in contested:
             scores[example] = (examples.index(example) + number) % 2
         earlier.append(ExampleScores(str(number), scores, costs={}))
-    first_batch = Race(examples, earlier, frontier=earlier[:1], seed=0).batches()[0]
-    assert set(first_batch) == set(contested)
+    first, second, *_ = Race(examples, earlier, frontier=earlier[:1], seed=0).batches()
+    assert {*first, *second} == set(contested)
+
+
+def test_on_real_tables_racing_saves_six_times():
+    tables = ROOT.parent / "shared" / "racing"
+    if not tables.is_dir():
+        unavailable("the real score tables are not here")
+    figures = replay_folder(tables, in_flight=2, shuffles=1)
+    assert figures["times_fewer"] >= 6
+    assert figures["points_lost"] <= 0.35
+
+
+@pytest.mark.parametrize(("price", "most_in_flight"), [([], 32), (["model.price.input=1", "model.price.output=1"], 8)])
+def test_a_race_keeps_a_free_server_full_and_spares_a_paid_one(user, server, price, most_in_flight):
+    tickets("tickets", search=64)
+    Path("good.py").write_text(GOOD)
+    settings = ["seeds=[good.py]", "model.concurrency=32", *price]
+    user.search(*settings)
+    server.most_in_flight = 0
+    server.delay = 1
+    user.search(*settings, *user.proposer(f"write('costly', {COSTLY_AND_BAD!r})"))
+    assert most_in_flight * 3 // 4 <= server.most_in_flight <= most_in_flight
+    assert user.top()["costly"]["status"] == "partial"
 
 
 def test_racing_saves_most_evaluations_and_keeps_the_winner():
     summary = simulate(repeats=8)
-    assert summary.saving > 3
+    assert summary.saving > 4
     assert summary.points_lost < 1.5
 
 
@@ -139,14 +163,7 @@ def test_a_candidate_that_is_better_or_cheaper_on_the_larger_sets_is_seldom_stop
         leader_scores = {example: rng.random() < 0.5 for example in examples}
         leader = ExampleScores("leader", leader_scores, dict.fromkeys(examples, 100))
         race = Race(examples, earlier=[leader], frontier=[leader], seed=seed)
-        scores = {}
-        context_tokens = {}
-        for batch in race.batches():
-            for example in batch:
-                dataset, _ = example
-                scores[example] = rng.random() < accuracy[dataset]
-                context_tokens[example] = context[dataset]
-            if race.beaten_by(ExampleScores("new", scores, context_tokens)):
-                stops += 1
-                break
+        scores = {example: rng.random() < accuracy[example[0]] for example in examples}
+        candidate = ExampleScores("new", scores, {example: context[example[0]] for example in examples})
+        stops += len(asyncio.run(race_candidate(race, candidate, in_flight=2)).scores) < len(examples)
     assert stops <= most_stops

@@ -7,7 +7,6 @@ defaults:
 task:
   protocol: online
 racing: false
-ladder: false
 data:
   exact_splits: true
 budget:

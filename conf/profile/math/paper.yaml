@@ -9,7 +9,6 @@ defaults:
 model:
   temperature: 1 # So that the three samples of the test differ. The paper does not give its own.
 racing: false
-ladder: false
 budget:
   iterations: 40
   candidates: 3

@@ -13,7 +13,6 @@ task:
 data:
   held_out: false
 racing: false
-ladder: false
 budget:
   iterations: 10
   candidates: 1
