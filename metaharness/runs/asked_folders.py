@@ -7,7 +7,7 @@ from pathlib import Path
 
 from metaharness.storage import json_line
 
-_MARK = ".asked.json"
+_MARK = "bin/.asked.json"
 
 
 @dataclass(frozen=True)

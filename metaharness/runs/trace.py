@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from metaharness.runs.journal import read_lines
-from metaharness.storage import json_line
+from metaharness.storage import json_line, write_atomically
 
 FILE_BYTES = 250_000
 # An event that is larger than a file is stored as `piece` events. A piece fits even if each character needs an escape.
@@ -57,7 +57,7 @@ class Trace:
     def __init__(self, path: Path | None, secrets: Mapping[str, str] | None = None) -> None:
         """The value of each of the `secrets` is stored as its name."""
         self._secrets = secrets
-        self._unused_paths = _file_paths(path) if path else None
+        self._unused_paths: Iterator[Path] | None = _file_paths(path) if path else None
         self._buffer = bytearray()
         self.listeners: list[Callable[[str, dict[str, Any]], None]] = []  # Each is called with every event.
 
@@ -75,6 +75,13 @@ class Trace:
         if len(self._buffer) + len(line) > FILE_BYTES:
             self._write_file()
         self._buffer += line
+
+    def flush(self) -> None:
+        """Write the current file as far as it goes, so that a crash does not lose it."""
+        if self._unused_paths and self._buffer:
+            path = next(self._unused_paths)
+            self._unused_paths = chain([path], self._unused_paths)
+            write_atomically(path, bytes(self._buffer))
 
     def close(self) -> None:
         """Write what is left, and remove the further files of an earlier, longer attempt that was cut off."""

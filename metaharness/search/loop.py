@@ -83,6 +83,7 @@ async def _validate_or_save(workspace: Workspace, search: Search) -> str:
 
     The outbox is saved first, so that a search that is interrupted or killed need not pay for the turn again.
     """
+    workspace.transcript.flush()
     outbox.save(search.run, workspace)
     proposals = await search.validate(workspace)
     accepted = [proposal for proposal in proposals.values() if proposal.accepted]

@@ -75,7 +75,7 @@ def test_another_process_can_tell_what_was_asked_for():
         workspace = asyncio.run(ask(search))
     (workspace.outbox / "better.py").write_text(BETTER)
     with open_search() as search:
-        [candidate] = asyncio.run(search.tell(search.reopen("by-hand")))
+        [candidate] = asyncio.run(search.tell(search.reopen("by-hand", search.run.open_asks[0])))
     assert candidate.status == "complete"
     assert Path("turn/outbox/better.py").exists()
 

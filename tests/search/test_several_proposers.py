@@ -8,12 +8,13 @@ from bench_ladder import true_gains
 from scripted import text_of
 from support import harness, read_lines, tickets, wait_until
 
+NUMBERED = harness("return ctx.llm(f'{input} NUMBER').text")
 NINE_TIMES = harness("return ctx.llm(f'{input} ' * 9).text")
 WRITES_ITS_OWN = f"""
     import time
     print(open("SKILL.md").read().partition("## Other proposers")[2], time.time())
     time.sleep(1)
-    write(f"turn-{{iteration}}", {harness("return ctx.llm(f'{input} NUMBER').text")!r}.replace("NUMBER", str(iteration)))
+    write(f"turn-{{iteration}}", {NUMBERED!r}.replace("NUMBER", str(iteration)))
     print(time.time())
 """
 
@@ -98,7 +99,7 @@ def test_the_proposer_learns_only_whether_a_lead_held(user, server):
     honest = harness("return ctx.llm(f'{input} ' * 6).text")
     Path("seed.py").write_text(harness("return ctx.llm(input).text"))
     proposer = user.proposer(f"""
-        print(subprocess.run("metaharness top; grep -rl 'ticket 120' .", shell=True, capture_output=True, text=True).stdout)
+        os.system("metaharness top; grep -rl 'ticket 120' .")
         write(*[("fitted", {fitted!r}), ("honest", {honest!r}), ("worse", {honest.replace("6", "2")!r})][iteration - 1])
     """)
     settings = [*proposer, "seeds=[seed.py]", "budget.iterations=3"]
