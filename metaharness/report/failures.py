@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from metaharness.harness.values import as_json_text
 from metaharness.report.terminal import print_lines
 from metaharness.report.words import one_line
-from metaharness.runs.misses import GROUPINGS, Group, Miss
+from metaharness.runs.misses import GROUPINGS, UNCLUSTERED, Group, Miss
 
 _GROUPS_SHOWN = 5
+_SMALLEST_GROUP_SHOWN = 3  # Two misses are often alike by chance.
 _EXAMPLES_NAMED = 8
 _SOLVERS_NAMED = 3
 _CHARACTERS_AT_EACH_END = 150
@@ -16,7 +17,11 @@ _CHARACTERS_AT_EACH_END = 150
 def print_overview(label: str, misses: Sequence[Miss], limit: int) -> None:
     """Print the largest groups of each kind, and then the first misses."""
     for grouping, group_by in GROUPINGS.items():
-        groups = [group for group in group_by(misses) if group.name and len(group.misses) > 1]
+        groups = [
+            group
+            for group in group_by(misses)
+            if group.name not in ("", UNCLUSTERED) and len(group.misses) >= _SMALLEST_GROUP_SHOWN
+        ]
         if groups:
             print_lines(f"By {grouping}:", *(f"  {_heading(group)}" for group in groups[:_GROUPS_SHOWN]))
     unsolved = [miss for miss in misses if miss.get("solved_by") == []]
@@ -50,7 +55,7 @@ def _print_misses(misses: Sequence[Miss]) -> None:
         if miss.get("must_pass"):
             print_lines("  This is a must-pass case.")
         details = {name: as_json_text(miss[name]) for name in ("input", "target", "answer") if miss[name] is not None}
-        if miss["reply"] is not None and miss["reply"].strip() != details.get("answer"):
+        if miss["reply"] is not None and miss["reply"].strip() != details.get("answer", "").strip():
             details["reply"] = miss["reply"]
         if miss["feedback"]:
             details["grader"] = miss["feedback"]

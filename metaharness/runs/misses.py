@@ -1,5 +1,6 @@
 """Sorts the examples that a candidate missed into groups, with the largest first."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from metaharness.harness import TextIndex, as_text
 from metaharness.harness.values import as_json_text
 
 Miss = Mapping[str, Any]  # As `Experience.failures` describes it.
+
+UNCLUSTERED = "like no other"
 
 _LEAST_SIMILARITY = 0.25  # The cosine at which two misses count as alike.
 _MAX_MISSES_CLUSTERED = 500
@@ -67,7 +70,7 @@ def by_cluster(misses: Sequence[Miss]) -> list[Group]:
         name = _telling_words([texts[position] for position in members], texts)
         groups.append(Group(name, [misses[position] for position in sorted(members)]))
         left -= members
-    return groups + ([Group("like no other", [misses[position] for position in sorted(left)])] if left else [])
+    return groups + ([Group(UNCLUSTERED, [misses[position] for position in sorted(left)])] if left else [])
 
 
 GROUPINGS: dict[str, Callable[[Sequence[Miss]], list[Group]]] = {
@@ -88,9 +91,7 @@ def _telling_words(members: Sequence[str], all_texts: Sequence[str]) -> str:
     """Return the words that are common among some texts, and rare among the rest."""
 
     def counts_in(texts: Sequence[str]) -> Counter[str]:
-        return Counter(
-            word for text in texts for word in sorted({word.strip(".,?!:;") for word in text.lower().split()})
-        )
+        return Counter(word for text in texts for word in sorted(set(re.findall(r"\w{2,}", text.lower()))))
 
     inside = counts_in(members)
     everywhere = counts_in(all_texts)

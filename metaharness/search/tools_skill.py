@@ -56,7 +56,8 @@ def _further_commands(evaluator: Evaluator, plan: SearchPlan) -> dict[str, str]:
             "sends one prompt to the frozen model, and takes `max_tokens=N` and `temperature=T`. "
             "A file `NAME.json` may "
             "hold `messages` and other parameters, such as `stop`, `choices` or `response_format`. All steps of this "
-            f"search share {plan.probe_calls} such calls, so leave some for later ones"
+            f"search share {plan.probe_calls} such calls, so leave some for later ones. "
+            "One takes as long as a call in a trace, and counts even if you interrupt it"
         )
     return commands
 
