@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaharness.heldout.statistics import gain_between, is_above_its_noise
+from metaharness.heldout.statistics import exceeds_standard_error, gain_between
 
 SEARCH_EXAMPLES = 100
 SELECT_EXAMPLES = 60  # The default splits have these proportions.
@@ -80,7 +80,7 @@ class Simulation:
         self.evaluations += SELECT_EXAMPLES * sum(not harness.is_scored_on_select for harness in (leader, standard))
         leader.is_scored_on_select = standard.is_scored_on_select = True
         new, old = ([{"set": dict(enumerate(map(float, harness.select_scores)))}] for harness in (leader, standard))
-        leader.lead_held = is_above_its_noise(gain_between(new, old))
+        leader.lead_held = exceeds_standard_error(gain_between(new, old))
 
     def finalists(self) -> list[Harness]:
         held = [harness for harness in self.harnesses if harness.lead_held]

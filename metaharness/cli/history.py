@@ -81,9 +81,7 @@ def failures(invocation: Invocation) -> Output:
 
 
 def _leader(experience: Experience) -> Candidate:
-    best_first = records.frontier(
-        candidate for candidate in experience.candidates() if candidate.lead_held is not False
-    )
+    best_first = records.frontier(experience.candidates())
     if not best_first:
         raise UserError("No candidate that calls the model works yet: name one, as in `failures 1`.")
     return best_first[0]

@@ -31,14 +31,14 @@ class Invocation:
         """Sort the words of a command, or raise `UserError` if they do not fit it."""
         own_keys = [setting.partition("=")[0] for setting in command.own_settings]
 
-        def is_a_setting(word: str) -> bool:
+        def is_setting_of_command(word: str) -> bool:
             return is_setting(word) and (not command.takes_text or word.partition("=")[0] in own_keys)
 
-        arguments = [word for word in words if not is_a_setting(word)]
-        settings = Overrides.parse(word for word in words if is_a_setting(word))
+        arguments = [word for word in words if not is_setting_of_command(word)]
+        settings = Overrides.parse(word for word in words if is_setting_of_command(word))
         most_arguments = len(command.arguments) + (1 if command.optional_argument else 0)
         may_end_with_run = command.takes_run and len(arguments) > len(command.arguments)
-        if may_end_with_run and (len(arguments) > most_arguments or _names_a_run(arguments[-1])):
+        if may_end_with_run and (len(arguments) > most_arguments or _names_a_run(arguments[-1], settings)):
             settings += Overrides.of([Override("run", arguments.pop())])
         if not len(command.arguments) <= len(arguments) <= most_arguments:
             raise UserError(f"the arguments do not fit: write `metaharness {command.name} {command.usage}`.")
@@ -109,9 +109,20 @@ def is_setting(word: str) -> bool:
     return ("=" in word or deletes_a_key) and not os.path.exists(word)
 
 
-def _names_a_run(word: str) -> bool:
-    """Tell a run from a candidate, where a word could be either. A number is always a candidate."""
-    return "/" in word or (not word.isdecimal() and any(os.path.isfile(f"{at}{word}/run.json") for at in ("", "runs/")))
+def _names_a_run(word: str, settings: Overrides) -> bool:
+    """Tell a run from a candidate. A word that could be either is a candidate."""
+    if "/" in word:
+        return True
+    is_a_run = any(os.path.isfile(f"{parent}{word}/run.json") for parent in ("", "runs/"))
+    if not is_a_run or word.isdecimal() or settings.get("run"):
+        return False
+    from metaharness.runs.folder import find_experience
+
+    try:
+        find_experience(None).find(word)
+    except UserError:
+        return True
+    return False
 
 
 def _refuse_overrides(overrides: Overrides, command: Command) -> None:

@@ -51,7 +51,7 @@ def check(invocation: Invocation) -> Output:
     if answer["reason"]:
         lines.append(answer["reason"])
     if answer["status"] == "invalid" and 'File "' in answer["reason"]:
-        lines.append("It ran on placeholder replies, such as 'word word'. It should not fail on a reply of any kind.")
+        lines.append("Any reply that it got was a placeholder, such as 'word word'. No reply should make it fail.")
     if "replay" in answer:
         lines += _describe_replay(answer["replay"])
     refusal = None if answer["status"] == "valid" else UserError(f"`tell` would refuse {path.name}.")
@@ -70,7 +70,7 @@ def retrieve(invocation: Invocation) -> Output:
 
 def tokens(invocation: Invocation) -> Output:
     answer = _ask_host({"tool": "tokens", "text": _text_of(invocation.arguments[0])})
-    text = f"As a prompt, that is {counted(answer['tokens'], 'token')}. The window is {answer['window']:,}."
+    text = f"As a prompt, that is about {counted(answer['tokens'], 'token')}. The window is {answer['window']:,}."
     return Output(answer, partial(print_lines, text))
 
 
@@ -159,7 +159,7 @@ def _describe_replay(replay: Mapping[str, Any]) -> list[str]:
             details = f": {one_line(given, 100)}, target {one_line(repr(miss['target']), 60)}"
         lines.append(f"  missed {miss['dataset']}/{miss['example']}{details}")
     if replay["unrecorded"]:
-        lines.append(f"{len(replay['unrecorded'])} made a call that has no recording, since no candidate has sent it:")
+        lines.append(f"No earlier candidate made the same call on {counted(len(replay['unrecorded']), 'example')}:")
     for call in replay["unrecorded"][:_LINES_SHOWN]:
         prompt = f": ...{one_line(call['prompt_ends'][-100:], 100)}" if call["prompt_ends"] else ""
         lines.append(f"  {call['example']}{prompt}")

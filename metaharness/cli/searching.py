@@ -38,8 +38,8 @@ def ask(invocation: Invocation) -> Output:
 
 def tell(invocation: Invocation) -> Output:
     named = invocation.overrides.get("run")
-    only_from = Path(named) if named and origin_of(Path(named)) else None
-    outcome = with_progress(partial(searching.tell, invocation.config, only_from=only_from), resume_with="tell ")
+    only_folder = Path(named) if named and origin_of(Path(named)) else None
+    outcome = with_progress(partial(searching.tell, invocation.config, only_folder=only_folder), resume_with="tell ")
     told = outcome.new_iterations or outcome.iteration_numbers[-1:]
     new_candidates = [candidate for candidate in outcome.candidates if candidate.iteration in told]
 

@@ -70,7 +70,7 @@ async def open_evaluator(
                 experiment.model, models, settings, private=private, phase=phase, reporter=reporter, cache=cache
             )
         )
-        gateway.is_open = not replay_only
+        gateway.may_call_model = not replay_only
         gateway.needs_seconds = settings.objective.needs_seconds
         embeddings = Embeddings(experiment.embedder, gateway.meter, cache / "vectors.sqlite", reporter)
         stack.enter_context(closing(embeddings))

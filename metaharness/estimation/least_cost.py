@@ -45,7 +45,7 @@ async def check_affordable(
 async def _least_cost_of(evaluator: Evaluator, files: HarnessFiles) -> Cost:
     """Return the cost of the harness's first call that is not cached, once for each trial on the search set."""
     gateway = evaluator.gateway
-    never_sends = replace(evaluator, gateway=gateway.replaced_by(_StopsAtFirstCall))
+    never_sends = replace(evaluator, gateway=gateway.as_stand_in(_StopsAtFirstCall))
     total = Cost()
     for dataset in evaluator.datasets:
         items = dataset.items("search")

@@ -103,7 +103,7 @@ class _PlaceholderGateway(Gateway):
 
     def __init__(self, real: Gateway) -> None:
         super().__init__(real.provider, real.meter, real.cache)
-        self.is_open = real.is_open
+        self.may_call_model = real.may_call_model
         self.tally = Tally()
         self.reply_tokens = _LEARNING_REPLY_TOKENS
 

@@ -11,7 +11,7 @@ from metaharness.evaluation.answers import Answers
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.scoring import evaluate
 from metaharness.heldout.comparing import Comparer
-from metaharness.heldout.statistics import is_above_its_noise
+from metaharness.heldout.statistics import exceeds_standard_error
 from metaharness.heldout.stored_results import StoredResults
 from metaharness.reporter import Reporter
 from metaharness.runs import events
@@ -31,25 +31,35 @@ class Ladder:
     _one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def check_lead(self) -> None:
-        """Check a proposed candidate that has newly taken the lead. A lead that did not hold no longer counts."""
+        """Check each proposed candidate that has taken the lead. If a lead does not hold, the next best leads."""
         async with self._one_at_a_time:
-            trusted = [candidate for candidate in self.run.candidates.values() if candidate.lead_held is not False]
-            leader = next(iter(frontier(trusted)), None)
-            standard = self._standard()
-            if leader is None or standard is None or leader.is_seed or leader.lead_held or leader.barred:
-                return
-            if leader.search_result.score <= standard.search_result.score:
-                return  # It leads only by its cost.
-            StoredResults(self.run, "select").keep_only_under_same_limits(self.evaluator)
-            self.reporter.start(f"checking the lead of {leader.label}")
-            comparer = Comparer(self.evaluator, "select")
-            gain = comparer.gain([await self._answers(leader, comparer)], [await self._answers(standard, comparer)])
-            held = is_above_its_noise(gain)
-            self.run.record(events.LeadChecked(leader.id, held))
-            outcome = "held" if held else "did not hold"
-            self.reporter.note(f"The lead of {leader.label} over {standard.label} {outcome} on the select split.")
+            while True:
+                leader = self._unchecked_leader()
+                to_beat = self._candidate_to_beat()
+                if leader is None or to_beat is None or leader.search_result.score <= to_beat.search_result.score:
+                    return
+                await self._check(leader, to_beat)
 
-    def _standard(self) -> Candidate | None:
+    async def _check(self, leader: Candidate, to_beat: Candidate) -> None:
+        StoredResults(self.run, "select").keep_only_under_same_limits(self.evaluator)
+        self.reporter.start(f"checking the lead of {leader.label}")
+        comparer = Comparer(self.evaluator, "select")
+        gain = comparer.gain([await self._answers(leader, comparer)], [await self._answers(to_beat, comparer)])
+        held = exceeds_standard_error(gain)
+        self.run.record(events.LeadChecked(leader.id, held))
+        outcome = "held" if held else "did not hold"
+        self.reporter.note(f"The lead of {leader.label} over {to_beat.label} {outcome} on the select split.")
+
+    def _unchecked_leader(self) -> Candidate | None:
+        in_the_running = [
+            candidate
+            for candidate in self.run.candidates.values()
+            if candidate.lead_held is not False and not candidate.barred
+        ]
+        leader = next(iter(frontier(in_the_running)), None)
+        return None if leader is None or leader.is_seed or leader.lead_held else leader
+
+    def _candidate_to_beat(self) -> Candidate | None:
         """Return the best candidate whose lead has held, or else the best seed."""
         held = [candidate for candidate in self.run.candidates.values() if candidate.lead_held]
         return next(iter(frontier(held) or frontier(self.run.seeds)), None)

@@ -139,7 +139,7 @@ def paired_gain(units: Sequence[Unit]) -> Gain:
     return Gain(mean, max(-1.0, (b - half_width) / a), min(1.0, (b + half_width) / a))
 
 
-def is_above_its_noise(gain: Gain) -> bool:
+def exceeds_standard_error(gain: Gain) -> bool:
     """Return whether a gain is more than one standard error, which is the step of the parameter-free Ladder."""
     standard_error = (gain.high - gain.low) / (2 * _Z_95)
     return gain.mean > standard_error

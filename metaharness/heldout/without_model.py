@@ -43,7 +43,7 @@ async def score_without_model(
     """Return None for a task whose examples are costly even then, since each starts a container."""
     if evaluator.task.rehearsal_calls:
         return None
-    silenced = replace(evaluator, gateway=evaluator.gateway.replaced_by(_EmptyReplies), trials=1)
+    silenced = replace(evaluator, gateway=evaluator.gateway.as_stand_in(_EmptyReplies), trials=1)
     reporter.start("the winner, with every reply empty", silenced.count_trials("test"))
     result = await evaluate(silenced, files, "test", folder, reporter.advance)
     return WithoutModel(result.score, comparer.gain([own_answers], [comparer.answers_in(folder)]))

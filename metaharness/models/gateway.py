@@ -64,7 +64,7 @@ class Gateway:
         self.tariff = self.caller.tariff
         # If this is a list, each reply that comes from another run is added to it, with its request.
         self.borrowed_replies: list[tuple[Request, Completion]] | None = None
-        self.is_open = True  # If not, only what is stored can be had.
+        self.may_call_model = True  # If not, only what is stored can be had.
         self.needs_seconds = False  # If so, a reply that an earlier release cached without its time is not used.
         self.other_models: dict[str, Gateway] = {}  # Those that an application may call too, by name.
         self._calls_in_flight: dict[str, asyncio.Task[Completion]] = {}  # By key.
@@ -80,10 +80,10 @@ class Gateway:
         """Return the gateway to one of the `other_models`, or this one if none of them has that name."""
         return self.other_models[name].paid_by(self.payer) if name in self.other_models else self
 
-    def replaced_by(self, kind: type[StandIn]) -> StandIn:
+    def as_stand_in(self, kind: type[StandIn]) -> StandIn:
         """Return a gateway of another kind to the same model, such as one that makes up its replies."""
         gateway = kind(self.provider, self.meter, self.cache)
-        gateway.is_open = self.is_open
+        gateway.may_call_model = self.may_call_model
         return gateway
 
     def paid_by(self, payer: str) -> Self:
@@ -113,7 +113,7 @@ class Gateway:
         key = digest(self.provider.identity, request.messages, request.tools)
         ledger = self.meter.ledger
         if ledger.find_count(key) is None:
-            if not self.is_open:
+            if not self.may_call_model:
                 return rough_prompt_count(request)  # It is not stored, since a harness must later get the true count.
             ledger.add_count(key, await self._count(request))
         return ledger.find_count(key) or 0

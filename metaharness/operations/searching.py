@@ -2,6 +2,7 @@
 
 import importlib
 import secrets
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from metaharness.reporter import Reporter
 from metaharness.rivals.rival_search import RivalSearch
 from metaharness.runs import folder
 from metaharness.runs.history import History, OpenAsk
+from metaharness.runs.queue import in_queue
 from metaharness.search.loop import optimise
 from metaharness.search.outcome import SearchOutcome
 from metaharness.search.search import Search
@@ -35,7 +37,11 @@ async def search(config: Config, reporter: Reporter) -> SearchOutcome:
     proposer = build_proposer(settings)
     check_optimiser(settings.optimiser, proposer)
     experiment, path = _experiment_and_folder(config, proposer, proposer.name)
-    async with open_search(experiment, path, plan_of(settings), proposer, reporter) as opened:
+    plan = plan_of(settings)
+    if proposer.name == "tune" and plan.proposers > 1:  # Its turns would only pick the same values side by side.
+        reporter.note("budget.proposers has no effect with `tune`, whose turns take no time.")
+        plan = replace(plan, proposers=1)
+    async with open_search(experiment, path, plan, proposer, reporter) as opened:
         if opened.plan.rival:
             return await opened.within_budget(partial(_optimise_with_rival, opened, settings.optimiser))
         tuners = [Tune(after=proposer.name) for _ in range(settings.then_tune)]
@@ -45,7 +51,8 @@ async def search(config: Config, reporter: Reporter) -> SearchOutcome:
 async def ask(config: Config, to: str | None, reporter: Reporter) -> tuple[Path, Path]:
     """Evaluate whatever is waiting, and prepare a folder for an iteration. Return the run, and that folder."""
     experiment, path = _experiment_and_folder(config, build_proposer(config.settings), ASK_ORIGIN)
-    async with open_search(experiment, path, _plan_for_outsider(config.settings, 0), None, reporter) as opened:
+    plan = _plan_for_outsider(config.settings, 0)
+    async with in_queue(path, reporter.note), open_search(experiment, path, plan, None, reporter) as opened:
         outcome = await opened.within_budget(opened.evaluate_seeds)
         if outcome.cap:
             raise BudgetSpent(outcome.cap)
@@ -62,32 +69,31 @@ async def ask(config: Config, to: str | None, reporter: Reporter) -> tuple[Path,
         return path, workspace.folder
 
 
-async def tell(config: Config, reporter: Reporter, only_from: Path | None = None) -> SearchOutcome:
+async def tell(config: Config, reporter: Reporter, only_folder: Path | None = None) -> SearchOutcome:
     """Validate and evaluate the outbox of each open folder that has candidates, or finish doing so."""
     assert config.run_path
-    history = History(config.run_path)
-    asks = _asks_to_tell(history, only_from)
-    plan = _plan_for_outsider(config.settings, len(history.iterations) + len(asks) if asks else 0)
-
-    async with open_search(Experiment.build(config), history.path, plan, None, reporter) as opened:
-
-        async def hand_in() -> None:
-            await opened.evaluate_seeds()
-            still_open = [asked for asked in asks if asked in opened.run.open_asks]  # Another `tell` may have run.
-            await run_concurrently(opened.tell(opened.reopen(ASK_ORIGIN, asked)) for asked in still_open)
-
-        return await opened.within_budget(hand_in)
+    async with in_queue(config.run_path, reporter.note):
+        history = History(config.run_path)
+        asks = _asks_to_tell(history, only_folder)
+        plan = _plan_for_outsider(config.settings, len(history.iterations) + len(asks) if asks else 0)
+        async with open_search(Experiment.build(config), history.path, plan, None, reporter) as opened:
+            return await opened.within_budget(partial(_hand_in, opened, asks))
 
 
-def _asks_to_tell(history: History, only_from: Path | None) -> list[OpenAsk]:
+async def _hand_in(opened: Search, asks: Sequence[OpenAsk]) -> None:
+    await opened.evaluate_seeds()
+    await run_concurrently(opened.tell(opened.reopen(ASK_ORIGIN, asked)) for asked in asks)
+
+
+def _asks_to_tell(history: History, only_folder: Path | None) -> list[OpenAsk]:
     open_asks = [
-        asked for asked in history.open_asks if only_from is None or asked.folder.resolve() == only_from.resolve()
+        asked for asked in history.open_asks if only_folder is None or asked.folder.resolve() == only_folder.resolve()
     ]
     filled = [asked for asked in open_asks if candidates_in_outbox(asked.folder)]
     if filled or history.unfinished:
         return filled
-    if only_from and not open_asks:
-        raise UserError(f"{only_from} has been told already: `metaharness ask` prepares another folder.")
+    if only_folder and not open_asks:
+        raise UserError(f"{only_folder} has been told already: `metaharness ask` prepares another folder.")
     if not open_asks:
         raise UserError(f"{history.path} is not waiting for candidates: `metaharness ask` first.")
     latest = open_asks[-1].folder

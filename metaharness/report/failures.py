@@ -16,6 +16,8 @@ _CHARACTERS_AT_EACH_END = 150
 
 def print_overview(label: str, misses: Sequence[Miss], limit: int) -> None:
     """Print the largest groups of each kind, and then the first misses."""
+    hint = f" The first {limit} are shown: limit= shows more." if len(misses) > limit else ""
+    print_lines(f"{label}: {len(misses)} missed.{hint}")
     for grouping, group_by in GROUPINGS.items():
         groups = [
             group
@@ -33,8 +35,6 @@ def print_overview(label: str, misses: Sequence[Miss], limit: int) -> None:
             print_lines(f"{len(members)} that {name}: {named}{more}")
     print_lines("")
     _print_misses(misses[:limit])
-    hint = f" The first {limit} are shown: limit= shows more." if len(misses) > limit else ""
-    print_lines(f"{label}: {len(misses)} missed.{hint}")
 
 
 def print_groups(groups: Sequence[Group], limit: int) -> None:

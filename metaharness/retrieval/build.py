@@ -14,7 +14,7 @@ import numpy as np
 from metaharness.errors import Outage, require_extra
 from metaharness.reporter import Reporter
 from metaharness.retrieval.indexer import PASSES
-from metaharness.retrieval.lock import exclusive_lock
+from metaharness.retrieval.lock import building_lock
 from metaharness.retrieval.store import Entry, Field, Store
 from metaharness.storage import cache_folder, digest, json_line, write_atomically
 
@@ -62,7 +62,7 @@ async def build(recipe: Recipe, reporter: Reporter) -> Path:
     if _is_built(folder):
         return folder
     require_extra("math", "bm25s")
-    async with exclusive_lock(folder / "build.lock", reporter) as lock_descriptor:
+    async with building_lock(folder / "build.lock", reporter) as lock_descriptor:
         if _is_built(folder):  # Another process built it while this one waited.
             return folder
         with closing(Store(folder)) as store:

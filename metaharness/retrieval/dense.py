@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from metaharness.models.embeddings import Embeddings
 from metaharness.reporter import Reporter
-from metaharness.retrieval.lock import exclusive_lock
+from metaharness.retrieval.lock import building_lock
 from metaharness.retrieval.store import Field, Store
 from metaharness.storage import digest
 
@@ -29,7 +29,7 @@ async def load_vectors(
     """Return a matrix with a vector of length 1 for each entry, computing it first if its file is missing."""
     path = vectors_path(folder, field, embeddings)
     if not path.exists():
-        async with exclusive_lock(path.with_suffix(".lock"), reporter):
+        async with building_lock(path.with_suffix(".lock"), reporter):
             if not path.exists():  # Another process may have written it while this one waited.
                 draft = path.with_suffix(".part")
                 await _write_vectors(draft, store=store, field=field, embeddings=embeddings, reporter=reporter)

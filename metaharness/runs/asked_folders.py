@@ -11,7 +11,7 @@ _MARK = "bin/.asked.json"
 
 
 @dataclass(frozen=True)
-class Origin:
+class AskedFrom:
     run: Path
     project: Path  # The folder in which `ask` was run, which may have a `.env`.
 
@@ -23,10 +23,10 @@ def mark(folder: Path, run_path: Path) -> None:
     (folder / _MARK).write_bytes(json_line(relative))
 
 
-def origin_of(folder: Path) -> Origin | None:
+def origin_of(folder: Path) -> AskedFrom | None:
     """Return None for any folder that `ask` has not prepared."""
     try:
         relative = json.loads((folder / _MARK).read_bytes())
-        return Origin((folder / relative["run"]).resolve(), (folder / relative["project"]).resolve())
+        return AskedFrom((folder / relative["run"]).resolve(), (folder / relative["project"]).resolve())
     except (OSError, ValueError, LookupError, TypeError):
         return None

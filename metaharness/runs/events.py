@@ -23,7 +23,7 @@ class ProposerTurn:
     cost: Mapping[str, Any] | None = None  # The calls, tokens and dollars of the proposer's model.
     files_read: Sequence[str] = ()
     parent: int | None = None  # The candidate that a rival optimiser set out to improve.
-    asked_as: str | None = None  # The `folder` of the `Asked` event that this turn answers.
+    asked_folder: str | None = None  # The `folder` of the `Asked` event that this turn answers.
     seconds: float | None = None  # What the turn took, if others ran beside it.
 
     def to_json(self) -> dict[str, Any]:

@@ -32,7 +32,7 @@ class OpenAsk:
     """A folder that the `ask` command has prepared, and that has not been told yet."""
 
     folder: Path  # Where it is now.
-    asked_as: str  # Where it was, which is how the journal knows it.
+    asked_folder: str  # Where it was, which is how the journal knows it.
     start: int | None  # The candidate that was suggested to start from.
     iterations_seen: int
 
@@ -106,7 +106,7 @@ class History:
                 if event.turn:
                     turn_seconds = event.turn.seconds or seconds - self.recorded_seconds
                     self.iterations[event.iteration] = Iteration(list(event.proposals), event.turn, turn_seconds)
-                    self._close_asks(event.turn.asked_as)
+                    self._close_ask_of(event.turn)
             case events.LeadChecked():
                 self._update(event.id, lead_held=event.held)
             case events.Evaluated():
@@ -122,16 +122,21 @@ class History:
                 near_the_run = (self.path / event.relative_folder).resolve()
                 is_there = event.relative_folder and near_the_run.is_dir()
                 folder = near_the_run if is_there else Path(new_place(event.folder, self.path))
-                self._close_asks(event.folder)
+                self._close_ask(event.folder)
                 self.open_asks.append(OpenAsk(folder, event.folder, event.start, len(self.iterations)))
             case events.HeldOutOpened():
                 self.tests.append(event)
                 self.searched_since_test = False
         self.recorded_seconds = seconds
 
-    def _close_asks(self, asked_as: str | None) -> None:
-        """A turn that names no folder is one of `search`, or of the first release. It ends all that were open."""
-        self.open_asks = [asked for asked in self.open_asks if asked_as not in (None, asked.asked_as)]
+    def _close_ask_of(self, turn: events.ProposerTurn) -> None:
+        if turn.asked_folder:
+            self._close_ask(turn.asked_folder)
+        elif turn.proposer == "ask":  # The first release had one folder open at a time, and did not name it.
+            self.open_asks = []
+
+    def _close_ask(self, asked_folder: str) -> None:
+        self.open_asks = [asked for asked in self.open_asks if asked.asked_folder != asked_folder]
 
     def _update(self, candidate_id: int, **changes: Any) -> None:
         self.candidates[candidate_id] = self.objective.applied_to(replace(self.candidates[candidate_id], **changes))

@@ -11,7 +11,7 @@ from metaharness.harness.values import as_json_text
 
 Miss = Mapping[str, Any]  # As `Experience.failures` describes it.
 
-UNCLUSTERED = "like no other"
+UNCLUSTERED = "in no cluster"
 
 _LEAST_SIMILARITY = 0.25  # The cosine at which two misses count as alike.
 _MAX_MISSES_CLUSTERED = 500
@@ -54,23 +54,25 @@ def by_error(misses: Sequence[Miss]) -> list[Group]:
 
 def by_cluster(misses: Sequence[Miss]) -> list[Group]:
     """Group misses whose inputs and feedback are alike. Each group forms around the miss with the most neighbours."""
-    misses = [miss for miss in misses if miss["input"] is not None][:_MAX_MISSES_CLUSTERED]
-    texts = [f"{as_text(miss['input'])[:2000]} {miss['feedback'] or ''}" for miss in misses]
+    compared = [miss for miss in misses[:_MAX_MISSES_CLUSTERED] if miss["input"] is not None]
+    texts = [f"{as_text(miss['input'])[:2000]} {miss['feedback'] or ''}" for miss in compared]
     index = TextIndex(texts)
     neighbours = [
         {position, *(other for other, similarity in enumerate(index.scores(text)) if similarity >= _LEAST_SIMILARITY)}
         for position, text in enumerate(texts)
     ]
-    left = set(range(len(misses)))
+    left = set(range(len(compared)))
     groups = []
     while left:
         members = max((neighbours[position] & left for position in sorted(left)), key=len)
         if len(members) == 1:
             break
-        name = _telling_words([texts[position] for position in members], texts)
-        groups.append(Group(name, [misses[position] for position in sorted(members)]))
+        name = _distinctive_words([texts[position] for position in members], texts)
+        groups.append(Group(name, [compared[position] for position in sorted(members)]))
         left -= members
-    return groups + ([Group(UNCLUSTERED, [misses[position] for position in sorted(left)])] if left else [])
+    clustered = {id(miss) for group in groups for miss in group.misses}
+    others = [miss for miss in misses if id(miss) not in clustered]
+    return [*groups, Group(UNCLUSTERED, others)] if others else groups
 
 
 GROUPINGS: dict[str, Callable[[Sequence[Miss]], list[Group]]] = {
@@ -87,7 +89,7 @@ def _grouped(misses: Sequence[Miss], name_of: Callable[[Miss], str]) -> list[Gro
     return sorted((Group(*named) for named in by_name.items()), key=lambda group: -len(group.misses))
 
 
-def _telling_words(members: Sequence[str], all_texts: Sequence[str]) -> str:
+def _distinctive_words(members: Sequence[str], all_texts: Sequence[str]) -> str:
     """Return the words that are common among some texts, and rare among the rest."""
 
     def counts_in(texts: Sequence[str]) -> Counter[str]:

@@ -75,7 +75,7 @@ class Run(History):
 
 
 @contextmanager
-def locked(path: Path, *, wait: bool = False) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
     """Hold the lock of a run folder, making the folder if it is new.
 
     The kernel frees the lock when its process dies, so a lock is never stale.
@@ -87,7 +87,7 @@ def locked(path: Path, *, wait: bool = False) -> Iterator[None]:
     descriptor = os.open(path / ".lock", os.O_CREAT | os.O_RDWR, 0o644)
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:
             raise UserError(f"Another process is working on {path}: wait for it, or choose another run=.") from error
         with clean_up:

@@ -8,6 +8,7 @@ from metaharness.errors import BudgetSpent, UserError
 from metaharness.models import prices
 from metaharness.models.base import Model
 from metaharness.runs.history import History
+from metaharness.runs.records import frontier
 from metaharness.search.settings import Budget
 
 DEFAULT_USD = 25.0
@@ -32,7 +33,8 @@ def has_stalled(run: History, patience: int | None) -> bool:
         return False
     in_progress = {candidate.iteration for candidate in run.unfinished}
     latest = [number for number in run.iterations if number not in in_progress][-patience:]
-    return len(latest) == patience and not any(member.iteration in latest for member in run.frontier)
+    members = frontier(candidate for candidate in run.candidates.values() if candidate.lead_held is not False)
+    return len(latest) == patience and not any(member.iteration in latest for member in members)
 
 
 def dollar_cap(budget: Budget, models: Mapping[str, Model]) -> float | None:

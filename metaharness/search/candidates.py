@@ -43,7 +43,7 @@ async def evaluate_candidates(
 
 
 def _race_for(iteration: int, run: Run, evaluator: Evaluator) -> Race | None:
-    """Return the race that an iteration's candidates run, or None if there is none that may win to race against.
+    """Return the race that an iteration's candidates run, or None if no earlier candidate can win.
 
     It depends only on the candidates from before that iteration. With one proposer those are all finished, so neither
     timing nor a crash can change it.

@@ -24,7 +24,7 @@ class OpenIteration:
     proposer_name: str
     temporary: bool  # Whether the workspace is inside the run and is removed at the end, or is the user's.
     confined: bool = False  # Whether the proposer is kept in the sandbox.
-    asked_as: str = ""  # The folder as `ask` recorded it, if it is the user's.
+    asked_folder: str = ""  # The folder as `ask` recorded it, if it is the user's.
     _began_at: float = field(default_factory=time.monotonic)
     _proposals: dict[str, Proposal] = field(default_factory=dict)  # By file name.
 

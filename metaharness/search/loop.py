@@ -19,33 +19,48 @@ async def optimise(search: Search, proposers: Sequence[Proposer]) -> None:
     Usually there is one proposer. If there are several, they take turns.
     """
     await search.evaluate_seeds()
-    if search.plan.proposers == 1:
-        await _iterate(search, proposers)
-    else:
+    if search.plan.proposers > 1:
         await _iterate_side_by_side(search, proposers)
+        return
+    while not search.finished:
+        await _iterate_once(search, proposers)
 
 
-async def _iterate(search: Search, proposers: Sequence[Proposer], stop: asyncio.Event | None = None) -> None:
-    while not search.finished and not (stop and stop.is_set()):
-        proposer = proposers[(search.next_iteration - 1) % len(proposers)]
-        workspace = await search.ask(proposer.name, confined=proposer.confined)  # Skill, experience, empty outbox.
-        problem = await take_turn(proposer, workspace, search)
-        await search.tell(workspace, problem)  # Validate, record and evaluate.
+async def _iterate_once(search: Search, proposers: Sequence[Proposer]) -> None:
+    proposer = proposers[(search.next_iteration - 1) % len(proposers)]
+    workspace = await search.ask(proposer.name, confined=proposer.confined)  # Skill, experience, empty outbox.
+    problem = await take_turn(proposer, workspace, search)
+    await search.tell(workspace, problem)  # Validate, record and evaluate.
 
 
 async def _iterate_side_by_side(search: Search, proposers: Sequence[Proposer]) -> None:
     """Run several loops at once. When one meets a cap, the others end their turns, since those are paid for."""
-    stop = asyncio.Event()
-    caps = []
+    caps: list[BudgetSpent] = []
+    iterations_under_way = 0
+    iteration_ended = asyncio.Condition()
 
-    async def iterate_until_a_cap() -> None:
-        try:
-            await _iterate(search, [copy.copy(proposer) for proposer in proposers], stop)  # An agent keeps state.
-        except BudgetSpent as cap:
-            caps.append(cap)
-            stop.set()
+    def may_decide() -> bool:
+        """A search that has stalled goes on if an iteration under way ends the stall, so a loop waits for those."""
+        return not search.finished or iterations_under_way == 0
 
-    await run_concurrently(iterate_until_a_cap() for _ in range(search.plan.proposers))
+    async def iterate() -> None:
+        nonlocal iterations_under_way
+        own_proposers = [copy.copy(proposer) for proposer in proposers]  # An agent keeps state.
+        while True:
+            async with iteration_ended:
+                await iteration_ended.wait_for(may_decide)
+            if caps or search.finished:
+                return
+            iterations_under_way += 1
+            try:
+                await _iterate_once(search, own_proposers)
+            except BudgetSpent as cap:
+                caps.append(cap)
+            iterations_under_way -= 1
+            async with iteration_ended:
+                iteration_ended.notify_all()
+
+    await run_concurrently(iterate() for _ in range(search.plan.proposers))
     if caps:
         raise caps[0]
 

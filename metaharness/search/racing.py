@@ -22,7 +22,7 @@ Array = NDArray[np.float64]
 ScoreBatch = Callable[[Sequence[ExampleKey]], Awaitable[Sequence[Outcome]]]
 
 MIN_CHANCE_TO_CONTINUE = 0.3  # A candidate is stopped when its chance of matching its opponent is less.
-COST_STEP = 1.5  # A candidate that is behind goes on only if its opponent may cost this many times as much, or more.
+COST_STEP = 1.5  # A candidate is raced only against harnesses that cost at most this many times what it does.
 BATCH_SIZE = 4
 LEAST_BATCHES_IN_FLIGHT = 2
 

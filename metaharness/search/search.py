@@ -26,7 +26,7 @@ from metaharness.search.progress import SearchProgress
 from metaharness.search.settings import SearchPlan
 from metaharness.search.tools import ProposerTools
 from metaharness.search.validation import Validator
-from metaharness.search.workspaces import Turn, Workspaces
+from metaharness.search.workspaces import TurnPlan, Workspaces
 
 
 class LeadChecker(Protocol):
@@ -61,9 +61,9 @@ class Search:
         self._progress = SearchProgress(run, evaluator, plan, proposer_gateway, reporter)
         self._workspaces = Workspaces(run, evaluator, plan, proposer_gateway, checks_leads=ladder is not None)
         self._validator = Validator(run, evaluator, plan.view)
-        self._turns: dict[int, Turn] = {}  # Those that were asked for and not yet told, by iteration.
+        self._turns: dict[int, TurnPlan] = {}  # Those that were asked for and not yet told, by iteration.
         self._open_iterations: dict[int, OpenIteration] = {}  # Those of them whose workspace is ready.
-        self._told: list[int] = []  # The iterations that this object has recorded.
+        self._new_iterations: list[int] = []  # The iterations that this object has recorded.
 
     @property
     def finished(self) -> bool:
@@ -99,17 +99,17 @@ class Search:
             relative_folder = os.path.relpath(folder.resolve(), self.run.path.resolve())
             self.run.record(events.Asked(turn.iteration, str(folder), relative_folder, turn.start))
         self._open_iterations[turn.iteration] = OpenIteration(
-            workspace, proposer_name, temporary=folder is None, confined=confined, asked_as=str(folder or "")
+            workspace, proposer_name, temporary=folder is None, confined=confined, asked_folder=str(folder or "")
         )
         return workspace
 
     def reopen(self, proposer_name: str, asked: OpenAsk) -> Workspace:
         """Return a lasting workspace that an earlier `ask` prepared. It becomes the next iteration."""
-        turn = Turn(self.next_iteration)
+        turn = TurnPlan(self.next_iteration)
         self._turns[turn.iteration] = turn
         workspace = self._workspaces.at(asked.folder, turn.iteration)
         self._open_iterations[turn.iteration] = OpenIteration(
-            workspace, proposer_name, temporary=False, asked_as=asked.asked_as
+            workspace, proposer_name, temporary=False, asked_folder=asked.asked_folder
         )
         return workspace
 
@@ -135,7 +135,7 @@ class Search:
         recorded = [replace(proposal, parents=self._parents_of(proposal, parent)) for proposal in recorded]
         self.run.add_candidates(number, recorded, turn)
         del self._turns[number]
-        self._told.append(number)
+        self._new_iterations.append(number)
         outbox.discard_saved(self.run, number)
 
         candidate_ids = self.run.iterations[number].candidate_ids
@@ -158,7 +158,7 @@ class Search:
             path=self.run.path,
             candidates=list(self.run.candidates.values()),
             iteration_numbers=list(self.run.iterations),
-            new_iterations=self._told,
+            new_iterations=self._new_iterations,
             cap=cap,
             stalled_for=self.plan.patience if has_stalled(self.run, self.plan.patience) else None,
             broken_verifiers=await self._broken_verifiers(),
@@ -177,21 +177,21 @@ class Search:
     def _is_out_of_iterations(self) -> bool:
         return len(self.run.iterations) + len(self._turns) >= self.plan.iterations
 
-    def _begin_turn(self, *, is_lasting: bool) -> Turn:
+    def _begin_turn(self, *, is_lasting: bool) -> TurnPlan:
         """Take the next number. If other proposers may be at work, suggest a start that none of them has."""
         starts_of_others = [turn.start for turn in self._turns.values()]
         if is_lasting:
             starts_of_others += [asked.start for asked in self.run.open_asks]
-        turn = Turn(self.next_iteration)
+        turn = TurnPlan(self.next_iteration)
         if self.plan.proposers > 1 or starts_of_others:
             taken = [start for start in starts_of_others if start is not None]
-            turn = Turn(turn.iteration, lineage.suggest_start(list(self.run.candidates.values()), taken), taken)
+            turn = TurnPlan(turn.iteration, lineage.suggest_start(list(self.run.candidates.values()), taken), taken)
         self._turns[turn.iteration] = turn
         return turn
 
     async def _evaluate(self, candidates: Sequence[Candidate]) -> None:
         await evaluate_candidates(candidates, self.run, self.evaluator, self._progress, self.plan)
-        if self._ladder and self.evaluator.gateway.is_open:
+        if self._ladder and self.evaluator.gateway.may_call_model:
             await self._ladder.check_lead()
 
     def _parents_of(self, proposal: Proposal, set_out_from: int | None) -> list[int]:
@@ -215,7 +215,7 @@ class Search:
             cost=asdict(self.evaluator.gateway.meter.by_payer().get(workspace.payer, Cost())),
             files_read=sorted(set(workspace.files_read)),
             parent=parent,
-            asked_as=iteration.asked_as or None,
+            asked_folder=iteration.asked_folder or None,
             seconds=iteration.seconds if self.plan.proposers > 1 else None,
         )
 

@@ -20,6 +20,7 @@ from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.limits import HarnessFailure
 from metaharness.harness import read_json
 from metaharness.harness.context import as_request
+from metaharness.models.gateway import Gateway
 from metaharness.models.ledger import Cost
 from metaharness.proposers import mailbox
 from metaharness.proposers.workspace import Workspace
@@ -27,7 +28,7 @@ from metaharness.runs.harness_files import HarnessFiles
 from metaharness.runs.history import History
 from metaharness.runs.records import Proposal
 from metaharness.runs.trace import Trace
-from metaharness.search import outbox, rehearsal
+from metaharness.search import checking, outbox
 from metaharness.search.settings import SearchPlan
 from metaharness.search.validation import Validator
 from metaharness.tasks.base import Attempt
@@ -36,6 +37,10 @@ Json = dict[str, Any]
 
 _PROBE_PAYER = "probes"
 _MAX_REQUEST_BYTES = 8 * source.MAX_BYTES
+
+
+def probes_made(gateway: Gateway) -> int:
+    return gateway.meter.by_payer().get(_PROBE_PAYER, Cost()).calls
 
 
 @dataclass
@@ -97,9 +102,14 @@ class ProposerTools:
             return {"value": await self.answer(request)}
         except (UserError, Outage) as error:
             return {"error": str(error)}
+        except Exception as error:  # As from a user's own task. The turn is paid for, so it goes on.
+            details = f": {error}" if self.plan.view == "full" else ""
+            return {"error": f"The tool failed with {type(error).__name__}{details}"}
 
     async def _check(self, name: str, candidate: Json, *, replay: bool) -> Json:
-        validator = Validator(self.run, self.evaluator, self.plan.view, find_fault=rehearsal.find_fault)
+        if replay:
+            self._require_full_view()
+        validator = Validator(self.run, self.evaluator, self.plan.view, find_fault=checking.find_fault)
         try:
             proposal = Proposal(name, self._files_of(candidate), origin="check")
         except source.InvalidSource as error:
@@ -108,8 +118,7 @@ class ProposerTools:
         status = "valid" if proposal.accepted else proposal.status
         answer: Json = {"status": status, "reason": proposal.reason, "flags": list(proposal.flags)}
         if replay and status != "invalid":
-            shows_traces = self.plan.view == "full"
-            answer["replay"] = await rehearsal.replay(self.evaluator, proposal.files, shows_traces=shows_traces)
+            answer["replay"] = await checking.replay(self.evaluator, proposal.files)
         return answer
 
     def _files_of(self, candidate: Json) -> HarnessFiles:
@@ -138,8 +147,7 @@ class ProposerTools:
         return {"tokens": await gateway.count_tokens(gateway.request(as_request(text))), "window": gateway.window}
 
     async def _grade(self, example: str, answer: str) -> Json:
-        if self.plan.view != "full":
-            raise UserError(f"Under view={self.plan.view} the examples are withheld, and so is their grader.")
+        self._require_full_view()
         if self.evaluator.task.rehearsal_calls:
             raise UserError("This task grades the state of a container, and not an answer.")
         dataset, item = self._search_example(example)
@@ -149,6 +157,11 @@ class ProposerTools:
             grade = await episode.grade(read_json(answer) if is_structured else answer)
         feedback = grade.feedback or grade.error.strip().rpartition("\n")[2]
         return {"score": grade.score, "feedback": feedback, "metrics": grade.metrics, "target": item.target_value}
+
+    def _require_full_view(self) -> None:
+        """Grades would give the targets away, one guess at a time."""
+        if self.plan.view != "full":
+            raise UserError(f"Under view={self.plan.view} the examples are withheld, and so is their grader.")
 
     def _search_example(self, key: str) -> tuple[Dataset, Item]:
         matches = [
@@ -164,7 +177,7 @@ class ProposerTools:
     async def _probe(self, arguments: Json) -> Json:
         """A probe is never stored or replayed, so it cannot fetch a reply that the run holds."""
         gateway = self.evaluator.gateway.paid_by(_PROBE_PAYER)
-        used = gateway.meter.by_payer().get(_PROBE_PAYER, Cost()).calls + self._probes_in_flight
+        used = probes_made(gateway) + self._probes_in_flight
         if used >= self.plan.probe_calls:
             raise UserError(f"No probe is left: this search allows budget.probe_calls={self.plan.probe_calls}.")
         with suppress(TypeError, LookupError, AttributeError):  # The gateway then says what is wrong with it.

@@ -6,6 +6,7 @@ from string import Template
 from metaharness.apps.pool import app_workers_of
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.search.settings import SearchPlan
+from metaharness.search.tools import probes_made
 from metaharness.tasks.base import Attempt
 
 _LADDER = """
@@ -13,8 +14,9 @@ _LADDER = """
 
 A candidate that takes the lead is also scored on examples that you never see. `top` then says `its lead held` or
 `its lead did not hold`, and `index.jsonl` has `lead_held`. If it did not hold, its gain there over the last lead that
-did, or over the best seed, was no more than noise. So it may only have fitted the search examples. Build on the best
-candidate whose lead is not in doubt, and prefer changes that would help on any input.
+did, or over the best seed, was no more than noise. It may have been worse there, or only not clearly better, and you
+are not told which. Suspect whatever in it was fitted to single search examples, and prefer changes that would help on
+any input.
 """
 
 
@@ -41,22 +43,22 @@ def _further_commands(evaluator: Evaluator, plan: SearchPlan) -> dict[str, str]:
     if is_application:
         commands["checkout ID NAME"] = "fills `outbox/NAME/` with a candidate's files"
     commands[f"check {candidate}"] = "validates a candidate as the host will, on placeholder replies and at no cost"
-    if not has_containers:
+    if plan.view == "full" and not has_containers:
         commands[f"check {candidate} --replay"] = (
             "also grades it on the search set, with the replies that earlier candidates got. Only a call with exactly "
             "the same messages and parameters has one, so use it to try out what you do with a reply"
         )
-    if plan.view == "full" and not has_containers:
         commands["grade DATASET/ID TEXT"] = "grades an answer to a search example"
-    commands["tokens TEXT"] = "counts the tokens of a prompt"
+    commands["tokens TEXT"] = "estimates the tokens of a prompt"
     if "corpus.search" in evaluator.task.services(Attempt(0, lambda *_, **__: None, evaluator.gateway)):
         commands["retrieve TEXT"] = "searches the corpus. It takes `k=N`, `method=dense` and `field=solution`"
-    if plan.probe_calls:
+    probes_left = plan.probe_calls - probes_made(evaluator.gateway)
+    if probes_left > 0:
         commands["probe TEXT"] = (
             "sends one prompt to the frozen model, and takes `max_tokens=N` and `temperature=T`. "
             "A file `NAME.json` may "
-            "hold `messages` and other parameters, such as `stop`, `choices` or `response_format`. All steps of this "
-            f"search share {plan.probe_calls} such calls, so leave some for later ones. "
+            "hold `messages` and other parameters, such as `stop`, `choices` or `response_format`. "
+            f"{probes_left} such calls are left for this step and all later ones, so do not use them all. "
             "One takes as long as a call in a trace, and counts even if you interrupt it"
         )
     return commands

@@ -7,9 +7,12 @@ from metaharness.runs.harness_files import HarnessFiles
 
 _FRAME = re.compile(r'^  File "(?P<path>[^"\n]+)", line (?P<line>\d{1,6})', re.MULTILINE)
 _EXCEPTION_NAME = re.compile(r"^(?:[\w.]+\.)?(\w+)(?::|$)", re.MULTILINE)
-_MESSAGE_OF_THE_HOST = re.compile(
-    r"over the cap of [\d,]+ (model calls|bytes|calls|counts)|still running after [\d.]+ seconds"
-)
+# What is said in place of the host's own messages. Even a number in one could have been written by the harness.
+_CAUSE_BY_MESSAGE = {
+    r"over the cap of [\d,]+ (model calls|calls|counts)": "it made too many calls",
+    r"over the cap of [\d,]+ bytes": "it sent too much text",
+    r"still running after [\d.]+ seconds": "it took too long",
+}
 _EXCEPTIONS_OF_THE_CONTRACT = ("ModelError", "ToolError", "JSONDecodeError")
 _FRAMES_SHOWN = 4
 
@@ -35,7 +38,7 @@ def without_examples(fault: str, files: HarnessFiles) -> str:
         return is_built_in or is_its_own or name in _EXCEPTIONS_OF_THE_CONTRACT
 
     names = [name for name in _EXCEPTION_NAME.findall(fault) if is_known(name)]
-    host_message = _MESSAGE_OF_THE_HOST.search(fault)
-    if host_message and len(host_message.group()) < 40:
-        return "\n".join([*lines, host_message.group()])
+    causes = [cause for message, cause in _CAUSE_BY_MESSAGE.items() if re.search(message, fault)]
+    if causes:
+        return "\n".join([*lines, causes[0]])
     return "\n".join([*lines, names[-1] if names else "it failed, and this run's view withholds the message"])

@@ -23,7 +23,7 @@ from metaharness.search.summaries import write_missing_summaries
 
 
 @dataclass(frozen=True)
-class Turn:
+class TurnPlan:
     iteration: int
     # Where several proposers are at work: the candidate that is suggested to this one, and those of the others.
     start: int | None = None
@@ -39,7 +39,7 @@ class Workspaces:
     checks_leads: bool = False
     _summarising: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def make_temporary(self, turn: Turn, *, confined: bool) -> Workspace:
+    async def make_temporary(self, turn: TurnPlan, *, confined: bool) -> Workspace:
         """Prepare a workspace inside the run, for a proposer that this process runs."""
         name = "workspace" if self.plan.proposers == 1 else f"workspace-{turn.iteration:02}"
         folder = (self.run.path / name).resolve()
@@ -52,7 +52,7 @@ class Workspaces:
         await self._fill(folder, turn, in_sandbox=True, hard_links=confined)
         return self.at(folder, turn.iteration, transcript_path)
 
-    async def make_lasting(self, turn: Turn, folder: Path) -> Workspace:
+    async def make_lasting(self, turn: TurnPlan, folder: Path) -> Workspace:
         """Prepare a workspace for the user, or an agent of theirs. Its `bin/` has `metaharness` and `python`."""
         self._set_aside_interrupted_turn(turn.iteration)
         await self._fill(folder, turn, in_sandbox=False, hard_links=False)
@@ -79,7 +79,7 @@ class Workspaces:
             return workspace
         return replace(workspace, gateway=self.proposer_gateway.paid_by(workspace.payer))
 
-    async def _fill(self, folder: Path, turn: Turn, *, in_sandbox: bool, hard_links: bool) -> None:
+    async def _fill(self, folder: Path, turn: TurnPlan, *, in_sandbox: bool, hard_links: bool) -> None:
         if self.plan.rival:
             (folder / "outbox").mkdir(parents=True)
             return

@@ -1,10 +1,12 @@
 """`check`, `grade`, `tokens`, `retrieve`, `probe`, `failures` and lineage, as a proposer uses them."""
 
+import asyncio
 import json
 import os
 import sqlite3
 from contextlib import chdir
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from applications import GOOD_PROMPT, AppUser, write_files
@@ -14,6 +16,8 @@ from support import harness, read_lines, tickets
 from metaharness.runs import lineage, misses
 from metaharness.runs.harness_files import HarnessFiles
 from metaharness.runs.records import Candidate
+from metaharness.runs.trace import Trace
+from metaharness.search.tools import ProposerTools
 from metaharness.search.withholding import without_examples
 
 ONE_CALL = harness("return ctx.llm(input).text")
@@ -62,7 +66,7 @@ def test_replay_grades_on_recorded_replies_and_names_the_calls_that_have_none(us
     _, answer = check(user, harness("return ctx.llm(input + ('?' if input[-1] < '2' else '')).text"), "--replay")
     assert answer["replay"]["graded"] == 4
     assert answer["replay"]["unrecorded"][1] == {"example": "file/0002", "prompt_ends": "user: ticket 6001?"}
-    assert "2 made a call that has no recording" in user("check", "outbox/mine.py", "--replay").out
+    assert "made the same call on 2 examples" in user("check", "outbox/mine.py", "--replay").out
     assert user.server.requests == []
 
 
@@ -90,16 +94,16 @@ def test_no_selection_or_test_reply_gets_out(user, server):
 def test_a_view_without_traces_is_kept_by_every_tool(user):
     ask(user, "view=scores")
     shown = [
-        check(user, harness("raise type(input.replace(' ', '_'), (Exception,), {})(input)"), "--replay"),
-        check(user, harness("ctx.llm(input)\nreturn input"), "--replay"),
-        check(user, harness("return ctx.llm(input + '?').text"), "--replay"),
+        check(user, harness("raise type(input.replace(' ', '_'), (Exception,), {})(input)")),
+        check(user, harness("raise ValueError(f'still running after {input.split()[1]} seconds')")),
         user("failures").out,
         user("failures", "by=cluster", "--json").out,
     ]
-    assert shown[1][1]["replay"]["score"] == 0
+    assert "in no cluster" in shown[-1]
     assert "600" not in str(shown)
     assert "green" not in str(shown)
     assert "withheld" in user("grade", "0001", "red").mistake
+    assert "withheld" in user("check", "outbox/mine.py", "--replay").mistake
 
 
 @pytest.mark.fast
@@ -107,7 +111,7 @@ def test_an_error_without_its_examples_keeps_the_line_and_the_exception():
     files = HarnessFiles("first\n    second()\n")
     fault = 'Traceback:\n  File "harness.py", line 2, in ticket 7\n    ticket 7\nKeyError: ticket 7\nticket_7: x'
     assert without_examples(fault, files) == '  File "harness.py", line 2\n    second()\nKeyError'
-    assert without_examples("over the cap of 3 model calls, ticket 7", files) == "over the cap of 3 model calls"
+    assert without_examples("over the cap of 3 model calls, ticket 7", files) == "it made too many calls"
 
 
 def test_grade_and_tokens(user):
@@ -137,6 +141,7 @@ def test_the_tools_work_in_the_sandbox_and_probes_are_metered_and_capped(user, s
             done = subprocess.run(["metaharness", *words], capture_output=True, text=True)
             print(words[0], done.returncode, done.stdout.strip(), done.stderr.strip())
 
+        print("offered:", "1 such calls are left" in open("SKILL.md").read())
         tool("probe", f"probe {{iteration}}", "max_tokens=7")
         if iteration == 1:
             os.symlink({str(Path("tickets/test.jsonl").absolute())!r}, "scratch/.request-link.json")
@@ -156,6 +161,8 @@ def test_the_tools_work_in_the_sandbox_and_probes_are_metered_and_capped(user, s
         "cannot be read",
     ):
         assert expected in first
+    assert "offered: True" in first
+    assert "offered: False" in second
     assert "No probe is left" in second
     assert done["spent_by"]["probes"]["calls"] == 1
     assert [body["max_tokens"] for body in server.requests if text_of(body).startswith("probe")] == [7]
@@ -185,7 +192,7 @@ def test_failures_groups_limits_and_says_who_else_solves(user):
     text = user("failures").out
     assert "10  blue (9 answered 'red')" in text
     assert "5 that another candidate solves: file/0002" in text
-    assert "The first 20 are shown" in text
+    assert text.startswith("0001-red: 21 missed. The first 20 are shown")
     assert "choose from label" in user("failures", "by=colour").mistake
 
 
@@ -222,6 +229,23 @@ def test_parents_are_declared_or_found_by_likeness(user):
     ]
     assert "└ declared (also from 1)" in user("top", "--tree").out
     assert "is a seed" in user("diff", "1").mistake
+
+
+def test_a_word_that_names_both_a_run_and_a_candidate_is_the_candidate(user):
+    user.search("run=runs/zero_shot")
+    assert user("diff", "few_shot_2", "zero_shot", "--json").json == user("diff", "2", "1", "--json").json
+
+
+def test_a_tool_that_fails_does_not_end_the_turn(user, tmp_path):
+    class Broken(ProposerTools):
+        async def answer(self, request):
+            raise OSError("the disk is full")
+
+    request = tmp_path / "request.json"
+    request.write_text('{"tool": "grade"}')
+    tools = Broken(None, None, SimpleNamespace(view="full"))
+    answer = asyncio.run(tools._answer_file(request, SimpleNamespace(transcript=Trace(None))))
+    assert answer == {"error": "The tool failed with OSError: the disk is full"}
 
 
 @pytest.mark.fast

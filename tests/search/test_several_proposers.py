@@ -84,6 +84,41 @@ def test_several_folders_are_open_at_once_and_are_told_in_any_order(user):
     assert told["iterations"] == 3
 
 
+def test_a_tell_waits_for_another_and_a_search_closes_no_folder(user, server):
+    user.search("budget.proposers=2")
+    first, second = (Path(user("ask", "run", "--json").json["folder"]) for _ in range(2))
+    (first / "outbox/a.py").write_text(NINE_TIMES)
+    (second / "outbox/b.py").write_text(NUMBERED)
+    user("search", "run=run", "budget.iterations=1")
+    server.requests.clear()
+    server.delay = 1
+    with user.start("tell", str(first)) as process:
+        wait_until(lambda: server.requests)
+        assert "Waiting for another command" in user("tell", second).err
+        assert process.wait() == 0
+    assert {"a", "b"} <= set(user.top())
+
+
+def test_every_proposer_goes_on_when_a_slow_turn_ends_a_stall(user):
+    proposer = user.proposer(f"""
+        import time
+        print(time.time())
+        time.sleep(2 * (iteration >= 3))
+        if iteration == 3:
+            write("better", {NINE_TIMES!r})
+        print(time.time())
+    """)
+    user.search(*proposer, "budget.proposers=3", "budget.patience=1", "budget.iterations=5")
+    fourth, fifth = ([float(time) for time in re.findall(r"\d{10}\.\d+", printed_in(number))] for number in (4, 5))
+    assert fifth[0] < fourth[1]
+
+
+def test_tune_takes_its_turns_one_by_one_and_so_repeats_nothing(user):
+    user.search("seeds=[few_shot_4]", "budget.proposers=3", "budget.iterations=3")
+    assert len(user.top()) == 7
+    assert "duplicate" not in {row["status"] for row in user.top().values()}
+
+
 def test_patience_ends_a_search_that_has_stalled(user):
     proposer = user.proposer(f"write('same', {NINE_TIMES!r} + f'X = {{iteration}}')")
     settings = [*proposer, "budget.iterations=9", "budget.patience=2"]

@@ -41,7 +41,7 @@ class _RecordedReplies(Gateway):
         return stored
 
 
-async def replay(evaluator: Evaluator, files: HarnessFiles, *, shows_traces: bool) -> dict[str, Any]:
+async def replay(evaluator: Evaluator, files: HarnessFiles) -> dict[str, Any]:
     """Grade a candidate on the search examples for all of whose calls the run has a reply."""
     if evaluator.task.rehearsal_calls:
         raise UserError("This task's examples need containers, so they cannot be replayed: leave out --replay.")
@@ -58,7 +58,7 @@ async def replay(evaluator: Evaluator, files: HarnessFiles, *, shows_traces: boo
         ]:
             prompt = _unrecorded_prompt(trace_path(folder, dataset, example))
             if prompt is not None:
-                unrecorded[f"{dataset}/{example}"] = prompt if shows_traces else None
+                unrecorded[f"{dataset}/{example}"] = prompt
         graded = [
             outcome
             for outcome in outcomes
@@ -66,7 +66,7 @@ async def replay(evaluator: Evaluator, files: HarnessFiles, *, shows_traces: boo
         ]
         graded_keys = {outcome.key for outcome in graded}
         missed = [miss for miss in failures_in(folder) if (miss["dataset"], miss["example"]) in graded_keys]
-    shown = ("dataset", "example", "score", *(("answer", "target", "feedback", "error") if shows_traces else ()))
+    shown = ("dataset", "example", "score", "answer", "target", "feedback", "error")
     return {
         "examples": len(outcomes),
         "graded": len(graded),
@@ -77,9 +77,9 @@ async def replay(evaluator: Evaluator, files: HarnessFiles, *, shows_traces: boo
 
 
 def _recorded_replies(real: Gateway) -> Gateway:
-    gateway = real.replaced_by(_RecordedReplies)
+    gateway = real.as_stand_in(_RecordedReplies)
     for name, other in real.other_models.items():
-        gateway.other_models[name] = other.replaced_by(_RecordedReplies)
+        gateway.other_models[name] = other.as_stand_in(_RecordedReplies)
     return gateway
 
 
