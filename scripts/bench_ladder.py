@@ -74,12 +74,12 @@ class Simulation:
     def check_lead(self) -> None:
         """Do what `heldout.ladder` does."""
         leader = self.ranked(trusted_only=True)[0]
-        standard = next((harness for harness in self.ranked(trusted_only=True) if harness.lead_held), self.harnesses[0])
-        if leader is standard:
+        to_beat = next((harness for harness in self.ranked(trusted_only=True) if harness.lead_held), self.harnesses[0])
+        if leader is to_beat:
             return
-        self.evaluations += SELECT_EXAMPLES * sum(not harness.is_scored_on_select for harness in (leader, standard))
-        leader.is_scored_on_select = standard.is_scored_on_select = True
-        new, old = ([{"set": dict(enumerate(map(float, harness.select_scores)))}] for harness in (leader, standard))
+        self.evaluations += SELECT_EXAMPLES * sum(not harness.is_scored_on_select for harness in (leader, to_beat))
+        leader.is_scored_on_select = to_beat.is_scored_on_select = True
+        new, old = ([{"set": dict(enumerate(map(float, harness.select_scores)))}] for harness in (leader, to_beat))
         leader.lead_held = exceeds_standard_error(gain_between(new, old))
 
     def finalists(self) -> list[Harness]:
