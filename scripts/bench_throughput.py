@@ -2,31 +2,25 @@
 
     python scripts/bench_throughput.py PEER_PYTHON [PART ...]
 
-PEER_PYTHON has Inspect AI installed. The parts are filling, small, peer, standalone, scaling, commands and report,
+PEER_PYTHON has Inspect AI installed. The parts are filling, small, peer, standalone, scaling and commands,
 and by default all of them run. The server shares this machine's cores with what is measured.
 """
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import chdir, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import psutil
-
-from metaharness.runs import events
-from metaharness.runs.harness_files import HarnessFiles
-from metaharness.runs.records import Proposal
-from metaharness.runs.run import Run
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
@@ -264,20 +258,6 @@ def commands() -> None:
     print(f"--help: {best_seconds('--help'):.2f} s; top on 1,000 candidates: {best_seconds('top', 'large'):.2f} s")
 
 
-def report() -> None:
-    """Print the time and the size of the report on 100 candidates, which are copies of one real evaluation."""
-    make_run("wide", TFIDF_HARNESS, examples=250)
-    run = Run(Path("wide"))
-    seed = run.candidates[1]
-    for candidate_id in range(2, 101):
-        shutil.copytree(run.experience.folder(seed), run.experience.folder(replace(seed, id=candidate_id)))
-        run.add_candidates(0, [Proposal(seed.name, HarnessFiles(TFIDF_HARNESS), origin="file")])
-        run.record(events.Evaluated(candidate_id, seed.search_result, usd=0))
-    seconds = time_command(*METAHARNESS, "report", "wide").total_seconds
-    size_mb = os.path.getsize("wide/report.html") // BYTES_PER_MB
-    print(f"report on 100 candidates of 250 examples: {seconds:.1f} s, {size_mb} MB")
-
-
 def main() -> None:
     peer_python = os.path.abspath(sys.argv[1])
     chosen_parts = sys.argv[2:]
@@ -288,7 +268,6 @@ def main() -> None:
         "standalone": standalone,
         "scaling": scaling,
         "commands": commands,
-        "report": report,
     }
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         for name, run_part in parts.items():

@@ -175,6 +175,10 @@ class HeldOutResult:
             "held_out": self.held_out,
             "not_graded": self.ungraded,
             "candidates": [self._harness_json(harness) for harness in self.harnesses],
+            "finalists": [
+                {"id": candidate_id, "select_score": result.score}
+                for candidate_id, result in self.select_results.items()
+            ],
             "transfer": {
                 "against": self.reference.name,
                 "missing": self.missing_models,

@@ -22,6 +22,7 @@ from metaharness.heldout.testing import HeldOutPlan, HeldOutTest
 from metaharness.models.base import Provider
 from metaharness.operations import header
 from metaharness.operations.existing_run import open_run
+from metaharness.report.status_recorder import StatusRecorder
 from metaharness.reporter import Reporter
 from metaharness.runs.records import Candidate
 from metaharness.runs.run import Run
@@ -31,6 +32,11 @@ from metaharness.storage import json_line, write_atomically
 
 async def test(config: Config, reporter: Reporter) -> HeldOutResult:
     """Choose a run's winner, and then test it beside the seeds on the test split. Raises `NoWinner`."""
+    with StatusRecorder("test", reporter) as recorder:
+        return await _test(config, recorder)
+
+
+async def _test(config: Config, reporter: Reporter) -> HeldOutResult:
     settings = config.settings
     with open_run(config) as (run, experiment):
         extras = [experiment.harness(name) for name in settings.test.also]

@@ -23,7 +23,7 @@ from metaharness.operations import header
 from metaharness.operations.estimates import announce_search
 from metaharness.proposers.base import Proposer
 from metaharness.reporter import Reporter
-from metaharness.runs import events, folder
+from metaharness.runs import data_summary, events, folder
 from metaharness.runs.records import Proposal
 from metaharness.runs.run import Run, locked
 from metaharness.runs.snapshot import MANIFEST
@@ -86,12 +86,13 @@ async def open_search(
             if app_to_try:
                 await first_trial.try_for_real(evaluator, app_to_try)
 
-            run = _record_start(experiment, path, run, evaluator, reporter)
+            run = _record_start(experiment, path, run, evaluator, plan, reporter)
             if adds_experience:
                 _add_starting_experience(experiment, run)
             elif not (run.experience.path / "train").exists():
                 warm_start.add_training_examples(run, experiment.data.sampled)
             evaluator = await _with_final_search_set(experiment, evaluator, path, reporter)
+            data_summary.write(path, evaluator.datasets)
             await regrade_if_outdated(run, evaluator, reporter)
             if not plan.smoke:
                 reporter.note(_describe_resolution(evaluator.datasets, evaluator.count_trials("search")))
@@ -169,7 +170,9 @@ def _check_code(
             reporter.note(_TUNE_NOTE)
 
 
-def _record_start(experiment: Experiment, path: Path, run: Run | None, evaluator: Evaluator, reporter: Reporter) -> Run:
+def _record_start(
+    experiment: Experiment, path: Path, run: Run | None, evaluator: Evaluator, plan: SearchPlan, reporter: Reporter
+) -> Run:
     header.write(path, experiment)
     folder.mark_latest(path)
     reporter.opened(path)
@@ -186,6 +189,7 @@ def _record_start(experiment: Experiment, path: Path, run: Run | None, evaluator
         objective=asdict(evaluator.objective),
         code=experiment.task.code,
         granted=experiment.settings.app.grants(),
+        iterations=plan.iterations,
     )
     run.record(started)
     return run

@@ -18,6 +18,7 @@ from metaharness.operations.opening import open_search
 from metaharness.proposers.base import Proposer
 from metaharness.proposers.tune import Tune
 from metaharness.proposers.workspace import candidates_in_outbox, kind_of_candidate
+from metaharness.report.status_recorder import StatusRecorder
 from metaharness.reporter import Reporter
 from metaharness.rivals.rival_search import RivalSearch
 from metaharness.runs import folder
@@ -33,6 +34,27 @@ ASK_ORIGIN = "ask"  # The origin of candidates that come in through `ask` and `t
 
 async def search(config: Config, reporter: Reporter) -> SearchOutcome:
     """Start a search, or resume the one that `run=`, or else the same settings, name."""
+    with StatusRecorder("search", reporter) as recorder:
+        outcome = await _search(config, recorder)
+        recorder.cap = outcome.cap
+        return outcome
+
+
+async def ask(config: Config, to: str | None, reporter: Reporter) -> tuple[Path, Path]:
+    """Evaluate whatever is waiting, and prepare a folder for an iteration. Return the run, and that folder."""
+    with StatusRecorder("ask", reporter) as recorder:
+        return await _ask(config, to, recorder)
+
+
+async def tell(config: Config, reporter: Reporter, only_folder: Path | None = None) -> SearchOutcome:
+    """Validate and evaluate the outbox of each open folder that has candidates, or finish doing so."""
+    with StatusRecorder("tell", reporter) as recorder:
+        outcome = await _tell(config, recorder, only_folder)
+        recorder.cap = outcome.cap
+        return outcome
+
+
+async def _search(config: Config, reporter: Reporter) -> SearchOutcome:
     settings = config.settings
     proposer = build_proposer(settings)
     check_optimiser(settings.optimiser, proposer)
@@ -48,8 +70,7 @@ async def search(config: Config, reporter: Reporter) -> SearchOutcome:
         return await opened.within_budget(partial(optimise, opened, [proposer, *tuners]))
 
 
-async def ask(config: Config, to: str | None, reporter: Reporter) -> tuple[Path, Path]:
-    """Evaluate whatever is waiting, and prepare a folder for an iteration. Return the run, and that folder."""
+async def _ask(config: Config, to: str | None, reporter: Reporter) -> tuple[Path, Path]:
     experiment, path = _experiment_and_folder(config, build_proposer(config.settings), ASK_ORIGIN)
     plan = _plan_for_outsider(config.settings, 0)
     async with in_queue(path, reporter.note), open_search(experiment, path, plan, None, reporter) as opened:
@@ -69,8 +90,7 @@ async def ask(config: Config, to: str | None, reporter: Reporter) -> tuple[Path,
         return path, workspace.folder
 
 
-async def tell(config: Config, reporter: Reporter, only_folder: Path | None = None) -> SearchOutcome:
-    """Validate and evaluate the outbox of each open folder that has candidates, or finish doing so."""
+async def _tell(config: Config, reporter: Reporter, only_folder: Path | None) -> SearchOutcome:
     assert config.run_path
     async with in_queue(config.run_path, reporter.note):
         history = History(config.run_path)

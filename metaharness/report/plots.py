@@ -90,6 +90,15 @@ def _kind_of(candidate: Candidate) -> str:
     return "seed" if candidate.is_seed else "proposed"
 
 
+def _keep_to_possible_values(axes: Any) -> None:
+    """Matplotlib's margins would show scores below 0% or above 100%, and costs below 0."""
+    low, high = axes.get_ylim() if axes.dataLim.y0 < axes.dataLim.y1 else (0, 1)
+    axes.set_ylim(max(0, low), min(1, high))
+    axes.set_xlim(left=max(0, axes.get_xlim()[0]))
+    for line in axes.lines:
+        line.set(clip_on=False, in_layout=False)  # A point on the edge is drawn whole.
+
+
 def _as_svg(panels: Sequence[Panel]) -> str:
     """Draw panels side by side, each with scores as percentages up its side."""
     from matplotlib import rc_context
@@ -103,6 +112,7 @@ def _as_svg(panels: Sequence[Panel]) -> str:
         for draw, axes in zip(panels, row_of_axes, strict=True):
             axes.yaxis.set_major_formatter(PercentFormatter(1))
             draw(axes)
+            _keep_to_possible_values(axes)
         figure.savefig(document, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     svg = document.getvalue()
     return svg[svg.index("<svg") :]  # Without the XML prologue, it can also stand inside a page.

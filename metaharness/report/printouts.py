@@ -43,7 +43,7 @@ def _print_search_totals(outcome: SearchOutcome) -> None:
     raced = sum(candidate.status == "partial" for candidate in outcome.candidates)
     if raced:
         print_lines(f"Racing stopped {raced} of them early, so they are partial.")
-    print_lines(spending(outcome.spent_by, outcome.priced))
+    print_lines(spending(outcome.spent_by, outcome.priced, "the search"))
     if outcome.empty_iterations:
         numbers = ", ".join(str(number) for number in outcome.empty_iterations)
         print_lines(f"No valid candidate came of iteration {numbers}: see `metaharness top`.")
@@ -101,7 +101,7 @@ def print_held_out_test(test: HeldOutResult) -> None:
     if len(test.models) > 1 or test.missing_models or test.reference is not test.baseline:
         _print_scores_by_model(test)
     print_lines("", *verdict.sentences(test.to_json()))
-    print_lines(spending(test.spent_by, test.priced))
+    print_lines(spending(test.spent_by, test.priced, "selection and the test"))
 
 
 def _row_of_test(harness: TestedHarness, test: HeldOutResult, splits: list[str], datasets: list[str]) -> list[object]:

@@ -43,12 +43,12 @@ def tokens_and_dollars(cost: "Cost", priced: bool) -> str:
     return f"{cost.tokens:,} tokens, ${cost.usd:,.{decimals}f}"
 
 
-def spending(by_payer: Mapping[str, "Cost"], priced: bool) -> str:
-    """Return the sentence that starts with "Spent:". If several payers made calls, each one's share follows."""
+def spending(by_payer: Mapping[str, "Cost"], priced: bool, purpose: str) -> str:
+    """Say what was spent on a purpose, such as "the search". If several payers made calls, their shares follow."""
     from metaharness.models.ledger import Cost  # Imported late, so that `top` starts quickly.
 
     total = sum(by_payer.values(), Cost())
-    text = f"Spent: {total.calls:,} calls, {tokens_and_dollars(total, priced)}"
+    text = f"Spent: {total.calls:,} calls, {tokens_and_dollars(total, priced)} on {purpose}"
     text += "." if priced else " (no price is known)."
     shares = [f"{payer}: {tokens_and_dollars(cost, priced)}" for payer, cost in by_payer.items() if cost.calls]
     if len(shares) > 1:

@@ -42,6 +42,7 @@ class Started:
     objective: Mapping[str, Any] = field(default_factory=dict)  # The fields of an `Objective`.
     code: Mapping[str, str] = field(default_factory=dict)  # The source of the user's grader and tools, by name.
     granted: Mapping[str, Sequence[str]] = field(default_factory=dict)  # To an application, by setting.
+    iterations: int | None = None  # How many the run is to have when this command ends.
 
 
 @dataclass(frozen=True)

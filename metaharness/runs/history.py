@@ -47,6 +47,7 @@ class History:
         self.candidates: dict[int, Candidate] = {}  # By id.
         self.files: dict[int, HarnessFiles] = {}  # The code of each candidate, by its id.
         self.iterations: dict[int, Iteration] = {}  # By number, in the order in which they were recorded.
+        self.iterations_planned: int | None = None  # The first release did not record it.
         self.open_asks: list[OpenAsk] = []
         self.tests: list[events.HeldOutOpened] = []
         self.searched_since_test = False  # Whether a candidate was evaluated after the latest held-out test.
@@ -89,6 +90,7 @@ class History:
                     self.grader_version = event.grader_version
                 if not self.usd_after or not self.code:
                     self.code = event.code
+                self.iterations_planned = event.iterations
                 self.objective = Objective(**event.objective)
                 for candidate_id in self.candidates:
                     self._update(candidate_id)

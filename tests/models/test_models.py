@@ -134,7 +134,8 @@ def test_thirty_samples_differ_and_are_replayed_with_their_traces(user):
     again = user.eval(code).json
     assert len(set(trace(first)[-1]["answer"].split())) == 30
     assert len(user.server.requests) == 180
-    assert trace(again) == trace(first)
+    assert trace(again)[:-1] == trace(first)[:-1]  # The result's seconds include the harness's own, which vary.
+    assert trace(again)[-1]["answer"] == trace(first)[-1]["answer"]
     assert again["calls"] == 180
     assert again["context_tokens"] == 30
 

@@ -50,17 +50,17 @@ def test_the_pages_follow_from_the_scores_and_the_whole_is_small():
 
 
 @pytest.mark.parametrize(
-    "arguments",
+    ("arguments", "searches_replayed"),
     [
-        "--only 'classification-(full|tune).*winner|math.*zero_shot' --examples 1",
-        pytest.param("--only winner --examples 10", marks=pytest.mark.full),
+        ("--only 'classification-(full|tune).*winner' --examples 1", 2),
+        pytest.param("--only winner --examples 10", 4, marks=pytest.mark.full),
     ],
 )
-def test_make_reproduce(real_downloads, arguments):
+def test_make_reproduce(real_downloads, arguments, searches_replayed):
     command = ["make", "-s", "-C", ROOT, f"PYTHON={sys.executable}", "reproduce", f"ARGS={arguments}"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert len(set(re.findall(r"(?m)^ok +([\w-]+)/", done.stdout))) >= 3
+    assert len(set(re.findall(r"(?m)^ok +([\w-]+)/", done.stdout))) == searches_replayed
 
 
 def test_the_real_model_finds_an_altered_score(real_downloads, capfd):

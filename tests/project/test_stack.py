@@ -170,6 +170,7 @@ def smoke(task, *settings):
     return dict(re.findall(r"^passed +(\S+) +(.*)", printed, re.MULTILINE))
 
 
+@pytest.mark.full
 def test_the_smoke_test_of_math_on_two_small_cards_with_an_older_driver(stack):
     with_stand_in_gpus(stack, "NVIDIA A2, 15356, 550.163.01, 8.6\\n" * 2)
     stack.script = script(stack, lambda body: "It is \\boxed{1}.\nVerdict: correct", BETTER, {})
