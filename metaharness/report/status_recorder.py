@@ -98,6 +98,7 @@ class StatusRecorder(Tracker):
             activity=activity.name,
             done=activity.done,
             total=activity.total,
+            unit=activity.unit,
             seconds_left=None if seconds_left is None else round(seconds_left),
         )
 

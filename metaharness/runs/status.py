@@ -33,6 +33,7 @@ class Status:
     activity: str = ""  # What it is doing, or was doing last.
     done: int = 0
     total: int = 0  # 0 if it is not known.
+    unit: str = ""  # What those two count.
     seconds_left: float | None = None
 
 

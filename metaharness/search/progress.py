@@ -69,7 +69,8 @@ class SearchProgress:
 
     def _announce_evaluations(self) -> None:
         labels = ", ".join(self._run.candidates[candidate_id].label for candidate_id in self._trials_done)
-        self._announce(labels, trials=len(self._trials_done) * self._evaluator.count_trials("search"))
+        activity = f"evaluating {labels}" if labels else "recording the results"
+        self._announce(activity, trials=len(self._trials_done) * self._evaluator.count_trials("search"))
         self._reporter.advance(sum(self._trials_done.values()))
 
     def _announce(self, activity: str, trials: int = 0) -> None:

@@ -9,6 +9,8 @@ import pytest
 from scripted import Http, Say, calling_tools, text_of
 from support import harness, read_lines
 
+from metaharness.report.page.transcripts import steps_of_turn
+
 GOOD = harness("return ctx.llm(' '.join([input] * 9)).text")
 FIRST_ITERATION = Path("run/experience/iterations/01")
 TRACE = "experience/candidates/0001-zero_shot/traces/file/0001.jsonl"
@@ -63,7 +65,9 @@ def test_a_proposer_reads_experience_and_its_files_become_candidates(user, mind,
     assert iteration["confined"] == (kind != "ask")
     assert iteration["cost"]["calls"] == len(mind.requests)
     if kind in AGENTS:
-        assert "ticket 6000" in (FIRST_ITERATION / "transcript.jsonl").read_text()
+        steps = list(steps_of_turn(FIRST_ITERATION))
+        assert any(step.kind == "tool" and "head -3 SKILL.md" in str(step.content) for step in steps)
+        assert any(step.kind == "tool output" and "ticket 6000" in step.content for step in steps)
         [files_read] = user("reads", "--json").json
         assert files_read["traces"] == 1
         assert files_read["other"] == 1

@@ -67,7 +67,7 @@ def test_watching_follows_a_run_and_keeps_the_reader_s_place(user, gate):
         with user.start(*user.search_words("model.concurrency=1")) as search:
             expect(page.locator("#state")).to_have_text("▶ Running", timeout=60_000)
             gate.allow(10)
-            expect(page.locator("[data-key=progress]")).to_have_text("10 of 30")
+            expect(page.locator("[data-key=progress]")).to_have_text("10 of 30 examples")
             go_to(page, "candidate/2?against=1")
             expect(rows_of(page, "Answers")).to_have_count(10)
 

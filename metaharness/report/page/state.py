@@ -22,9 +22,10 @@ class RunState:
     advice: str = ""  # It introduces the command.
     command: str = ""
     changed_at: float | None = None  # In seconds since 1970.
-    # These three are about the activity that is under way, or that was cut off.
+    # These are about the activity that is under way, or that was cut off.
     done: int = 0
     total: int = 0
+    unit: str = ""
     seconds_left: float | None = None
 
 
@@ -38,7 +39,7 @@ def state_of(run: History, header: Header) -> RunState:
         state = _after_stopping(latest, run)
     if state.command and _has_task_from_python(header):
         state = replace(state, advice="Its task is defined in Python, so go on with it from your program.", command="")
-    return replace(state, changed_at=latest.changed_at or None, done=latest.done, total=latest.total)
+    return replace(state, changed_at=latest.changed_at or None, done=latest.done, total=latest.total, unit=latest.unit)
 
 
 def _while_running(latest: Status, run: History) -> RunState:
@@ -47,7 +48,7 @@ def _while_running(latest: Status, run: History) -> RunState:
         detail = f"Now: {latest.activity}."
     else:
         title = "Running"
-        detail = f"{_progress_of(run, latest)} Now: {latest.activity or 'choosing the next step'}."
+        detail = f"{_progress_of(run, latest)} Now: {latest.activity}."
     return RunState(kind="running", title=title, detail=detail, seconds_left=latest.seconds_left)
 
 
@@ -120,7 +121,7 @@ def _progress_of(run: History, latest: Status | None = None) -> str:
     iterations = counted(len(run.iterations), "iteration")
     if latest and latest.command == "search" and run.iterations_planned:
         iterations = f"{len(run.iterations)} of {counted(run.iterations_planned, 'iteration')}"
-    return f"It has {counted(len(run.usd_after), 'evaluated candidate')}, after {iterations}."
+    return f"It has {counted(len(run.usd_after), 'evaluated candidate')}, from {iterations}."
 
 
 def _command(name: str, run: History) -> str:

@@ -156,7 +156,7 @@ function candidatesSection(options) {
       "button",
       { class: "plain", onclick: () => setOptions({ sort: column.name }) },
       column.name,
-      column === sortedBy && " ▾",
+      column === sortedBy && "\u00a0▾",
     ),
   });
   const columns = [

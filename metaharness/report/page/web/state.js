@@ -59,9 +59,9 @@ function statePanel() {
   );
 }
 
-function progressBar({ done, total }) {
+function progressBar({ done, total, unit }) {
   const bar = element("progress", { value: done, max: total, "aria-label": "Progress of the current step" });
-  return element("p", { "data-key": "progress" }, bar, `${whole(done)} of ${whole(total)}`);
+  return element("p", { "data-key": "progress" }, bar, `${whole(done)} of ${whole(total)} ${unit}`);
 }
 
 function timeLeft(seconds) {

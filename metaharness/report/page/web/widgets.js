@@ -117,7 +117,7 @@ function folded(summary, ...content) {
 
 /** Show text as it was written. A \boxed{...} is marked, since that is where a solution has its answer. */
 function verbatim(text) {
-  const pieces = text.split(/(\\boxed\{(?:[^{}]|\{[^{}]*\})*\})/);
+  const pieces = text.split(/(\\boxed\{(?:[^{}]|\{[^{}]*\})+\})/);
   return element(
     "pre",
     {},
