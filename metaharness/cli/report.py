@@ -9,6 +9,7 @@ from pathlib import Path
 from metaharness.cli.invocation import Invocation, Output
 from metaharness.errors import UserError
 from metaharness.report import page
+from metaharness.report.progress import Progress
 from metaharness.report.terminal import print_lines
 from metaharness.runs.folder import find_run
 
@@ -22,7 +23,8 @@ def report(invocation: Invocation) -> Output | None:
     run_path = find_run(invocation.overrides.get("run"))
 
     if "watch" not in invocation.flags:
-        file = page.save(run_path, Path(to).expanduser() if to else None, float(trace_mb))
+        with Progress() as progress:
+            file = page.save(run_path, Path(to).expanduser() if to else None, float(trace_mb), progress)
         return Output({"file": str(file)}, partial(print_lines, file))
 
     def announce(url: str) -> None:

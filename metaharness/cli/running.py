@@ -4,7 +4,7 @@ import asyncio
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import redirect_stdout
 from typing import Any, TypeVar
 
@@ -14,10 +14,13 @@ from metaharness.reporter import Reporter
 T = TypeVar("T")
 
 
-def with_progress(operation: Callable[[Reporter], Coroutine[Any, Any, T]], resume_with: str = "") -> T:
+def with_progress(
+    operation: Callable[[Reporter], Coroutine[Any, Any, T]], resume_with: str = "", settings: Sequence[str] = ()
+) -> T:
     """Return the operation's result. SIGTERM stops it as Ctrl-C does.
 
-    `resume_with` is the start of the command that resumes the operation, up to the run folder. An error then says that.
+    `resume_with` is the start of the command that resumes the operation, up to the run folder, and `settings` are
+    its end. An error then names that command.
     """
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts a background job with SIGINT ignored.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
@@ -27,6 +30,6 @@ def with_progress(operation: Callable[[Reporter], Coroutine[Any, Any, T]], resum
             return asyncio.run(operation(progress))
         except BaseException as error:
             if progress.run and resume_with:
-                command = f"metaharness {resume_with}{shlex.quote(str(progress.run))}"
+                command = f"metaharness {resume_with}{shlex.join([str(progress.run), *settings])}"
                 error.add_note(f"What was finished is kept. To resume: {command}")
             raise

@@ -61,8 +61,9 @@ def evaluate(invocation: Invocation) -> Output:
 
 
 def test(invocation: Invocation) -> Output:
+    settings = heldout.settings_to_repeat(invocation.config)
     try:
-        result = with_progress(partial(heldout.test, invocation.config), resume_with="test ")
+        result = with_progress(partial(heldout.test, invocation.config), resume_with="test ", settings=settings)
     except NoWinner as verdict:
         return Output(verdict.to_json(), partial(print_lines, *sentences(verdict.to_json())))
     return Output(result.to_json(), partial(printouts.print_held_out_test, result))

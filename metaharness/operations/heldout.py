@@ -32,8 +32,13 @@ from metaharness.storage import json_line, write_atomically
 
 async def test(config: Config, reporter: Reporter) -> HeldOutResult:
     """Choose a run's winner, and then test it beside the seeds on the test split. Raises `NoWinner`."""
-    with StatusRecorder("test", reporter) as recorder:
+    with StatusRecorder("test", reporter, settings_to_repeat(config)) as recorder:
         return await _test(config, recorder)
+
+
+def settings_to_repeat(config: Config) -> list[str]:
+    """Return the overrides with which a test that was cut off is resumed. `test.fresh` would make it start again."""
+    return config.given.without("run", "test.fresh").words
 
 
 async def _test(config: Config, reporter: Reporter) -> HeldOutResult:

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -27,10 +27,11 @@ class StatusRecorder(Tracker):
     Use it in a `with` block, at whose end it records how the command ended.
     """
 
-    def __init__(self, command: str, display: Reporter) -> None:
+    def __init__(self, command: str, display: Reporter, settings: Sequence[str] = ()) -> None:
         super().__init__()
         self.cap: str | None = None  # Set this if a cap has ended the work without an error.
         self._command = command
+        self._settings = settings
         self._display = display
         self._run: Path | None = None
         self._written: Status | None = None
@@ -94,6 +95,7 @@ class StatusRecorder(Tracker):
         seconds_left = self.pace.seconds_left()
         return Status(
             command=self._command,
+            settings=self._settings,
             state="running",
             activity=activity.name,
             done=activity.done,

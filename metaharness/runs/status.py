@@ -2,7 +2,7 @@
 
 import fcntl
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
@@ -27,6 +27,7 @@ State = Literal[
 @dataclass(frozen=True, kw_only=True)
 class Status:
     command: str  # "search", "ask", "tell" or "test".
+    settings: Sequence[str] = ()  # Those of its overrides that the run does not store, and that a resume has to repeat.
     state: State
     changed_at: float = 0  # In seconds since 1970.
     cause: str = ""  # The cap that it reached, or the error.

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from browser import browsing, expect_heading, go_to, rows_of, saved_report
+from browser import browsing, cells, expect_heading, go_to, rows_of, saved_report
 from playwright.sync_api import expect
 from scripted import Http, colour_model
 from support import harness, tickets, wait_until
@@ -90,6 +90,23 @@ def test_watching_follows_a_run_and_keeps_the_reader_s_place(user, gate):
         assert whole_file.bounding_box()["y"] == pytest.approx(top_of_code, abs=2)
 
 
+def test_answers_that_racing_brings_out_of_order_move_no_row(user, gate):
+    tickets("tickets", search=30)
+    assert user.search().code == 0
+    winning = harness("return ctx.llm(f'{input} ' * 9).text")
+    settings = [*user.proposer(f"write('nine', {winning!r})"), "model.concurrency=1"]
+    user.server.script = gate
+    gate.allow(15)
+    with user.start(*user.search_words(*settings)), watching(user) as (url, _), browsing(url + "#candidate/3") as page:
+        expect(rows_of(page, "Answers").nth(7)).to_be_visible(timeout=60_000)
+        first_examples = cells(page, "Answers", "example").all_inner_texts()
+        gate.allow()
+        expect(rows_of(page, "Answers")).to_have_count(30)
+        all_examples = cells(page, "Answers", "example").all_inner_texts()
+    assert all_examples[: len(first_examples)] == first_examples
+    assert all_examples != sorted(all_examples)
+
+
 def test_a_link_to_a_newer_candidate_works_and_a_lost_server_is_noticed(user):
     assert user.search().code == 0
     with watching(user) as (url, server), browsing(url + "#candidate/1") as page:
@@ -157,10 +174,17 @@ def test_a_test_that_fails_shows_its_error_and_a_refused_command_changes_nothing
     assert state()["title"] == "Finished"
 
     user.server.script = lambda body: Http(401, json.dumps({"error": {"message": "The key has expired."}}))
-    assert user("test").code != 0
+    assert user("test", "winner.max_context=30", "test.fresh=true").code != 0
     assert state()["title"] == "Stopped by an error"
     assert "The key has expired." in state()["detail"]
-    assert state()["command"] == "metaharness test run"
+    assert state()["command"] == "metaharness test run winner.max_context=30"
+
+
+def test_a_capped_test_resumes_with_its_own_settings(user):
+    assert user.search("model.max_tokens=5").code == 0
+    stopped = user("test", "test.winner_only=true", "budget.tokens=100")
+    assert stopped.err.endswith("To resume: metaharness test run test.winner_only=true budget.tokens=100\n")
+    assert state()["command"] == "metaharness test run test.winner_only=true budget.tokens=200"
 
 
 def test_a_run_that_has_been_asked_waits_until_it_is_told(user):
@@ -169,3 +193,8 @@ def test_a_run_that_has_been_asked_waits_until_it_is_told(user):
     (folder / "outbox/mine.py").write_text(harness("return ctx.llm(input).text"))
     assert user(*shlex.split(state()["command"])[1:]).code == 0
     assert state()["title"] == "Finished"
+
+    assert user("test").code == 0
+    assert state()["title"] == "Finished and tested"
+    assert user("ask", "run").code == 0
+    assert state()["title"] == "Waiting for a proposer"

@@ -89,7 +89,7 @@ def test_a_point_names_itself_and_opens_its_candidate(user, tested_run):
         plot = page.get_by_role("group", name="Score against cost")
         tooltip = page.get_by_role("tooltip")
         expect(plot.locator("line.interval")).to_have_count(4)
-        plot.locator("a.winner .reach").hover()
+        plot.locator("a.leader .reach").hover()
         expect(tooltip).to_have_text(
             re.compile(r"4 nine\ssearch score 100.0% \(\d\d\.\d to 100.0\)\s18 context tokens")
         )
@@ -213,7 +213,7 @@ def test_a_winning_seed_is_compared_with_nothing_and_no_axis_goes_below_zero(use
     assert user("test", "--json").json["winner"] == "zero_shot"
     with browsing(saved_report(user)) as page:
         expect(page.locator("[data-key=verdict] .lead a")).to_have_text("zero_shot")
-        expect(page.locator("main")).to_contain_text("Nothing that was proposed did better. To export the seed")
+        expect(page.locator("main")).to_contain_text("did better than the best seed. To export zero_shot")
         ticks = page.locator(".axes text").all_text_contents()
         assert "0%" in ticks
         assert [tick for tick in ticks if tick.startswith("-")] == []
@@ -233,6 +233,33 @@ def test_without_a_winner_the_verdict_leads_to_the_failed_cases(user):
         expect(cells(page, "Must-pass cases", "input")).to_have_text(["ticket 3"])
         rows_of(page, "Must-pass cases").get_by_role("link").click()
         expect(page.locator(".result")).to_contain_text("✗ fail")
+
+    Path("red.py").write_text(harness("ctx.llm(input)\nreturn 'red'"))
+    assert user.search("seeds=[red.py]").code == 0
+    with browsing(saved_report(user)) as page:
+        expect(page.locator("[data-key=verdict]")).to_contain_text("The search has gone on since this test.")
+        expect(page.locator(".command")).to_have_text("metaharness test run")
+
+
+def test_a_winner_that_was_dropped_is_no_longer_the_one_to_ship(user, tested_run):
+    assert user("drop", "nine").code == 0
+    with browsing(saved_report(user)) as page:
+        expect(page.locator("[data-key=verdict]")).to_contain_text("You have dropped the winner")
+        expect(page.locator(".command")).to_have_text("metaharness test run")
+        expect(cells(page, "Candidates", "candidate").filter(has_text="★")).to_contain_text("three ★ leader")
+
+
+def test_odd_values_stay_as_they_were_and_namesakes_are_told_apart(user):
+    logging = "ctx.log(big=2**70 + 1, chat=[{'role': 'user', 'content': ['my own text ' * 9]}])\n"
+    sources = [harness(logging + f"return 'Label {number}' + ctx.llm(input).text[:0]") for number in (1, 2)]
+    assert user.search(*user.proposer(f"write('twin', {sources!r}[iteration - 1])"), "budget.iterations=2").code == 0
+    with browsing(saved_report(user) + "#candidate/4") as page:
+        expect_heading(page, "0004-twin")
+        expect(page.locator("#comparison")).to_contain_text("Against 0003-twin")
+        expect(cells(page, "Confusion", "taken for").first).to_have_text("“Label 2” (2)")
+        page.get_by_role("link", name="file/0001").click()
+        expect(page.locator(".steps").first).to_contain_text(str(2**70 + 1))
+        expect(page.locator(".steps").first).to_contain_text("my own text")
 
 
 def test_a_score_has_wilson_s_interval_in_which_a_repeated_text_counts_once(user):
@@ -263,4 +290,12 @@ def test_a_large_run_puts_only_a_page_of_its_answers_on_screen(user):
         for _ in range(2):
             page.get_by_role("button", name="Next page").click()
         expect(rows_of(page, "Answers")).to_have_count(20)
+        page.get_by_role("link", name="file/0110").click()
+        page.locator("h1").filter(has_text="file/0110").get_by_role("link").click()
         expect(page.locator("main")).to_contain_text("101 to 120 of 120 examples")
+        scrolled = page.evaluate("scrollY")
+        assert scrolled > 0
+        page.evaluate("scrollBy(0, 300)")
+        page.reload()
+        expect(rows_of(page, "Answers")).to_have_count(20)
+        assert page.evaluate("scrollY") == scrolled + 300

@@ -18,17 +18,17 @@ def texts_in(svg_file):
 
 def test_the_table_and_the_plots_export(user):
     assert user.search(*user.proposer(f"write('nine', {GOOD!r})")).code == 0
-    for suffix in ("md", "csv", "json", "svg"):
+    for suffix in ("md", "csv", "json", "svg", "html"):
         assert user("report", f"to=out.{suffix}").code == 0
+        assert user("report", f"to=out.{suffix}").code == 0, "an earlier report may be overwritten"
     assert json.loads(Path("out.json").read_text())[0]["hypothesis"] == HOSTILE
     first_row = next(csv.DictReader(Path("out.csv").read_text("utf-8-sig").splitlines()))
     assert first_row["hypothesis"] == f"'{HOSTILE}"
     assert r"\<img src=x onerror=alert(1)\>\|\[a\](b) \$x\$ |" in Path("out.md").read_text()
     assert "frontier" in texts_in("out.svg")
 
-    Path("mine.csv").write_text("text,label")
+    Path("mine.csv").write_text("text,label\nHow many context tokens?,question")
     assert "not a report" in user("report", "to=mine.csv").mistake
-    assert user("report", "to=out.csv").code == 0  # An earlier report may be overwritten.
     assert ".html" in user("report", "to=out.pdf").mistake
 
 

@@ -3,13 +3,13 @@
 import math
 import shlex
 import time
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, get_args
 
-from metaharness.report import verdict
 from metaharness.report.history import remarks
-from metaharness.report.page import set_up
+from metaharness.report.page import outcome, set_up
 from metaharness.report.page.scores import scores_by_split
 from metaharness.report.page.spending import spending_by_phase
 from metaharness.report.page.state import state_of
@@ -23,8 +23,7 @@ def gather(run: History, *, is_live: bool) -> dict[str, Any]:
     header = folder.read_header(run.path)
     test = run.test_report()
     datasets = set_up.datasets_of(run, header)
-    sources = {candidate_id: files.source for candidate_id, files in run.files.items()}
-    candidates = lineage.with_parents(list(run.candidates.values()), sources)
+    candidates = _as_shown(run, test)
     best_seed = next(iter(frontier(run.seeds)), None)
     baseline_id = test["baseline_id"] if test else None
     if baseline_id is None and best_seed:
@@ -39,8 +38,8 @@ def gather(run: History, *, is_live: bool) -> dict[str, Any]:
         "datasets": [{"name": data.name, "sizes": data.sizes, "labels": data.labels} for data in datasets],
         "metric": next((candidate.result.metric for candidate in candidates if candidate.result), "mean"),
         "cost_axis": run.objective.cost,
-        "test": _about_the_test(run, test) if test else None,
-        "winner": test["winner_id"] if test else None,
+        "test": outcome.describe(test, run) if test else None,
+        "winner": outcome.standing_winner(test, run) if test else None,
         "baseline": baseline_id,
         "frontier": [member.id for member in run.frontier],
         "priced": run.priced,
@@ -54,18 +53,20 @@ def gather(run: History, *, is_live: bool) -> dict[str, Any]:
     }
 
 
-def _about_the_test(run: History, test: Mapping[str, Any]) -> dict[str, Any]:
-    headline, *sentences = verdict.sentences(test)
-    only_tested = [tested for tested in test["candidates"] if tested["id"] == 0]
-    return {
-        "verdict": test["verdict"],
-        "headline": headline,
-        "sentences": sentences,
-        "closest": test.get("closest_id"),
-        "is_outdated": run.searched_since_test,
-        "only_tested": [{"name": tested["name"], "score": tested["score"]} for tested in only_tested],
-        "by_model": test.get("transfer", {}).get("harnesses", []),
-    }
+def _as_shown(run: History, test: Mapping[str, Any] | None) -> list[Candidate]:
+    """Return the candidates with their parents, with names that tell them apart, and with the test's limits."""
+    sources = {candidate_id: files.source for candidate_id, files in run.files.items()}
+    candidates = lineage.with_parents(list(run.candidates.values()), sources)
+    uses_of_name = Counter(candidate.name for candidate in candidates)
+    barred_in_test = {tested["id"]: tested.get("barred") for tested in test["candidates"]} if test else {}
+    return [
+        replace(
+            candidate,
+            name=candidate.label if uses_of_name[candidate.name] > 1 else candidate.name,
+            barred=barred_in_test.get(candidate.id) or candidate.barred,
+        )
+        for candidate in candidates
+    ]
 
 
 def _about_candidate(candidate: Candidate, run: History) -> dict[str, Any]:
@@ -80,8 +81,9 @@ def _about_candidate(candidate: Candidate, run: History) -> dict[str, Any]:
         "notes": remarks(candidate),
         "parents": candidate.parents,
         "is_control": candidate.control,
+        "barred": candidate.barred,
         "may_win": candidate.can_win and not candidate.barred,
-        "trials_done": _trials_done(candidate, run),
+        "trials_done": _trials_done(run.candidates[candidate.id], run),
         "scores_by_dataset": result.scores if result else {},
         "metrics": result.metrics if result else {},
         "costs": _costs_of(result) if result else {},

@@ -4,12 +4,14 @@ import base64
 import hashlib
 import html
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from string import Template
 from typing import Any
 
 _WEB = Path(__file__).with_name("web")
+_NUMBER_A_BROWSER_LACKS = re.compile(r"[\[:,]-?(NaN|Infinity|\d{16})")
 # They become one script, in this order, so each may use the names of those before it.
 _SCRIPTS = (
     "elements.js",
@@ -18,6 +20,8 @@ _SCRIPTS = (
     "widgets.js",
     "state.js",
     "plots.js",
+    "outcome.js",
+    "listing.js",
     "overview.js",
     "diff.js",
     "examples.js",
@@ -46,8 +50,12 @@ def render(facts: Mapping[str, Any], packed_parts: Mapping[str, str]) -> str:
 
 
 def as_json(value: Any) -> str:
-    """Return JSON that a browser accepts. Python would write NaN and Infinity bare, so those become text."""
-    try:
-        return json.dumps(value, allow_nan=False, separators=(",", ":"))
-    except ValueError:
-        return as_json(json.loads(json.dumps(value), parse_constant=str))
+    """Return JSON that a browser reads truly. NaN, Infinity and integers that it would round become text."""
+    text = json.dumps(value, separators=(",", ":"))
+    if not _NUMBER_A_BROWSER_LACKS.search(text):
+        return text
+    return json.dumps(json.loads(text, parse_constant=str, parse_int=_exact_in_a_browser))
+
+
+def _exact_in_a_browser(digits: str) -> int | str:
+    return int(digits) if len(digits) < 16 else digits

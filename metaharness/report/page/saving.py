@@ -12,6 +12,7 @@ from metaharness.report import plots, result_table
 from metaharness.report.candidates_table import candidates_table
 from metaharness.report.page import facts, parts
 from metaharness.report.page.rendering import as_json, render
+from metaharness.reporter import Reporter, SilentReporter
 from metaharness.runs.history import History
 from metaharness.runs.records import Candidate, ranked
 from metaharness.runs.trace import read_trace
@@ -19,20 +20,26 @@ from metaharness.storage import write_atomically
 
 TRACE_MB = 50.0  # The most that the compressed examples, answers and traces add to a page.
 
-_SIGN_OF_A_REPORT = re.compile(b"context.tokens")  # A report has these words in every format.
+# Only a file that has one of these is overwritten.
+_SIGNS_OF_A_REPORT = (
+    rb'<script type="application/json" id="facts">',
+    rb"(?s)\A<svg.*>search score<",
+    rb"\A\W*id\W+name\W+iteration\W+status\W",  # The headings, in CSV or Markdown.
+    rb'\A\[\s*\{\s*"id": \d+,\s*"name": .*\s*"iteration": ',
+)
 _BUNDLE_BYTES = 1_000_000  # Traces are packed in bundles of about this size. To show one, a browser unpacks its bundle.
 
 
-def save(run_path: Path, to: Path | None, trace_mb: float = TRACE_MB) -> Path:
+def save(run_path: Path, to: Path | None, trace_mb: float = TRACE_MB, reporter: Reporter | None = None) -> Path:
     """Write a report, and return its path. The suffix of `to` chooses between the page, the plots and the table."""
     run = History(run_path)
     if to is None:
         to = run_path / "report.html"
-    if to.is_file() and not _SIGN_OF_A_REPORT.search(to.read_bytes()):
+    if to.is_file() and not any(re.search(sign, to.read_bytes()) for sign in _SIGNS_OF_A_REPORT):
         raise UserError(f"{to} exists, and is not a report: give to= another name.")
     suffix = to.suffix.lower()
     if suffix in (".html", ".htm"):
-        write_atomically(to, _whole_page(run, trace_mb).encode())
+        write_atomically(to, _whole_page(run, trace_mb, reporter or SilentReporter()).encode())
     elif suffix == ".svg":
         write_atomically(to, plots.search_figure(run).encode())
     elif suffix in result_table.FORMATS:
@@ -60,7 +67,7 @@ class _Packer:
             self._bytes_left -= len(self.packed[address])
 
 
-def _whole_page(run: History, trace_mb: float) -> str:
+def _whole_page(run: History, trace_mb: float, reporter: Reporter) -> str:
     """Code, scores and the proposer's words are always in it. The text of examples goes in until the room is used."""
     run_facts = facts.gather(run, is_live=False)
     leading = [run.candidates[run_facts[role]] for role in ("winner", "baseline") if run_facts[role]]
@@ -72,12 +79,16 @@ def _whole_page(run: History, trace_mb: float) -> str:
     for number in run.iterations:
         packer.add(f"iteration/{number}", parts.transcript(run, number, with_outputs=trace_mb > 0), uses_room=False)
     packer.add("examples", parts.examples(run) if packer.has_room else {})
-    for candidate in candidates:
-        packer.add(f"code/{candidate.id}", parts.code(run, candidate), uses_room=False)
-        packer.add(f"answers/{candidate.id}", parts.answers(run, candidate, with_text=packer.has_room))
-    for candidate in candidates:
-        if packer.has_room:
-            _pack_traces(run, candidate, packer)
+    with reporter.step("reading the answers", len(candidates), "candidates") as advance:
+        for done, candidate in enumerate(candidates, 1):
+            packer.add(f"code/{candidate.id}", parts.code(run, candidate), uses_room=False)
+            packer.add(f"answers/{candidate.id}", parts.answers(run, candidate, with_text=packer.has_room))
+            advance(done)
+    with reporter.step("packing the traces", len(candidates), "candidates") as advance:
+        for done, candidate in enumerate(candidates, 1):
+            if packer.has_room:
+                _pack_traces(run, candidate, packer)
+            advance(done)
     return render(run_facts, packer.packed)
 
 

@@ -2,15 +2,18 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from metaharness.plurals import counted
+from metaharness.report.page.outcome import is_outdated
 from metaharness.report.page.set_up import Header
 from metaharness.runs import status
 from metaharness.runs.history import History
 from metaharness.runs.status import Status
 
+# A cap is always named as the setting that it is, as in "budget.usd=5".
 _CAP = re.compile(r"(?P<setting>budget\.\w+)=(?P<value>\d[\d.]*(e[+-]?\d+)?)")
 
 
@@ -32,7 +35,7 @@ class RunState:
 def state_of(run: History, header: Header) -> RunState:
     latest = status.read(run.path) or _guessed_status(run, header)
     if latest.state == "finished":
-        state = _after_finishing(run)
+        state = _after_finishing(latest, run)
     elif latest.state == "running":
         state = _while_running(latest, run)
     else:
@@ -52,13 +55,12 @@ def _while_running(latest: Status, run: History) -> RunState:
     return RunState(kind="running", title=title, detail=detail, seconds_left=latest.seconds_left)
 
 
-def _after_finishing(run: History) -> RunState:
+def _after_finishing(latest: Status, run: History) -> RunState:
     progress = _progress_of(run)
     open_folders = [asked.folder for asked in run.open_asks if asked.folder.is_dir()]
-    is_tested = run.test_report() is not None and not run.searched_since_test
-    if is_tested:
-        return RunState(kind="finished", title="Finished and tested", detail=progress)
-    if open_folders:
+    test = run.test_report()
+    has_verdict = test is not None and not is_outdated(test, run)
+    if open_folders and (latest.command in ("ask", "tell") or not has_verdict):
         return RunState(
             kind="waiting",
             title="Waiting for a proposer",
@@ -66,6 +68,9 @@ def _after_finishing(run: History) -> RunState:
             advice="When it has written its candidates:",
             command=_command("tell", run),
         )
+    if test and has_verdict:
+        title = "Finished with no winner" if test["verdict"] == "no winner" else "Finished and tested"
+        return RunState(kind="finished", title=title, detail=progress)
     return RunState(
         kind="finished",
         title="Finished",
@@ -78,7 +83,7 @@ def _after_finishing(run: History) -> RunState:
 def _after_stopping(latest: Status, run: History) -> RunState:
     subject = "The held-out test" if latest.command == "test" else "The search"
     advice = "What was finished is kept. To resume:"
-    command = _command(latest.command, run)
+    settings = list(latest.settings)
     match latest.state:
         case "capped":
             title = "Stopped at its cap"
@@ -86,7 +91,8 @@ def _after_stopping(latest: Status, run: History) -> RunState:
             cap = _CAP.search(latest.cause)
             if cap and float(cap["value"]):
                 advice = "What was finished is kept. To resume with twice that cap:"
-                command += f" {cap['setting']}={2 * float(cap['value']):.12g}"
+                settings = [word for word in settings if not word.startswith(f"{cap['setting']}=")]
+                settings.append(f"{cap['setting']}={2 * float(cap['value']):.12g}")
             else:
                 advice = "What was finished is kept. Add a larger cap to this command:"
         case "interrupted":
@@ -100,6 +106,7 @@ def _after_stopping(latest: Status, run: History) -> RunState:
             cause = f"{subject} stopped: {latest.cause}" if latest.cause else "The run does not record why it stopped."
     last_activity = f" It was last at: {latest.activity}." if latest.activity else ""
     detail = f"{cause} {_progress_of(run, latest)}{last_activity}"
+    command = _command(latest.command, run, settings)
     return RunState(kind="stopped", title=title, detail=detail, advice=advice, command=command)
 
 
@@ -124,9 +131,9 @@ def _progress_of(run: History, latest: Status | None = None) -> str:
     return f"It has {counted(len(run.usd_after), 'evaluated candidate')}, from {iterations}."
 
 
-def _command(name: str, run: History) -> str:
-    path = shlex.quote(str(run.path))
-    return f"metaharness search run={path}" if name == "search" else f"metaharness {name} {path}"
+def _command(name: str, run: History, settings: Sequence[str] = ()) -> str:
+    run_word = f"run={run.path}" if name == "search" else str(run.path)
+    return shlex.join(["metaharness", name, run_word, *settings])
 
 
 def _has_task_from_python(header: Header) -> bool:

@@ -11,7 +11,10 @@ const EVENT_VIEWS = {
   tool: toolStep,
   trajectory: trajectoryStep,
   verifier: ({ output, rewards }) =>
-    step("The task's tests", message(`rewards: ${JSON.stringify(rewards)}`, valueView(withoutColours(output)), "shell")),
+    step(
+      "The task's tests",
+      message(`rewards: ${JSON.stringify(rewards)}`, valueView(withoutColours(output)), "shell"),
+    ),
   embed: ({ texts }) => step("Embedding", folded(counted(texts.length, "text"), valueView(texts))),
   input: (fields) => message("input", valueView(fields.text ?? fields.value)),
   result: (fields) => step(outcomeMark(fields.score), resultFields(fields, { withTarget: true })),
@@ -122,7 +125,11 @@ function retrievalStep({ hits, query, ...settings }) {
 
 function shellStep({ command: typed, output, exit_code: exitCode, timed_out: timedOut }) {
   const ending = timedOut ? "✗ ran out of time" : `${exitCode === 0 ? "✓" : "✗"} exit code ${exitCode}`;
-  return message(`shell · ${ending}`, [element("b", {}, longText(`$ ${typed}`)), output && longText(withoutColours(output))], "shell");
+  return message(
+    `shell · ${ending}`,
+    [element("b", {}, longText(`$ ${typed}`)), output && longText(withoutColours(output))],
+    "shell",
+  );
 }
 
 /** Remove the escape sequences with which a program colours a terminal or moves its cursor. */

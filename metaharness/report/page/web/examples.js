@@ -2,6 +2,7 @@
 
 const ROWS_ON_A_PAGE = 50;
 const LABELS_SHOWN = 8;
+const MISTAKES_NAMED = 3; // For each label.
 const ROUNDING = 1e-9;
 const FILTERS = {
   all: { name: "All", keeps: () => true },
@@ -172,7 +173,8 @@ function confusionSection(rows) {
   const labelsByPlainForm = new Map(allLabels.map((label) => [plain(label), label]));
   const takenFor = (row) => {
     if (!row.answer) return "(no answer)";
-    return allLabels.includes(row.answer) ? row.answer : (labelsByPlainForm.get(plain(row.answer)) ?? "(not a label)");
+    const notALabel = `“${shortened(row.answer, 40)}”`;
+    return allLabels.includes(row.answer) ? row.answer : (labelsByPlainForm.get(plain(row.answer)) ?? notALabel);
   };
   const labels = [...groupBy(labelledRows(rows), (row) => row.target)].map(([label, ofLabel]) => {
     const missed = ofLabel.filter(FILTERS.failed.keeps);
@@ -197,14 +199,23 @@ function confusionSection(rows) {
     {
       name: "taken for",
       className: "text",
-      cell: (label) => label.mistakes.map(([answer, missed]) => `${answer} (${missed.length})`).join(", "),
+      cell: (label) => commonestMistakes(label.mistakes),
     },
   ];
+  const hasOtherAnswers = withMisses.some((label) => label.mistakes.some(([answer]) => answer.startsWith("“")));
   const rest = withMisses.slice(LABELS_SHOWN);
   return section(
     "Labels that it confuses",
     table("Confusion", "compact", columns, withMisses.slice(0, LABELS_SHOWN)),
     rest.length > 0 &&
       folded(`${counted(rest.length, "more label")} with misses`, table("More confusion", "compact", columns, rest)),
+    hasOtherAnswers && paragraph("An answer in quotation marks is none of the labels.", "quiet small"),
   );
+}
+
+/** `mistakes` are pairs of an answer and the rows that have it, with the commonest first. */
+function commonestMistakes(mistakes) {
+  const named = mistakes.slice(0, MISTAKES_NAMED).map(([answer, rows]) => `${answer} (${rows.length})`);
+  const others = mistakes.slice(MISTAKES_NAMED).flatMap(([, rows]) => rows);
+  return others.length > 0 ? `${named.join(", ")}, others (${others.length})` : named.join(", ");
 }

@@ -97,6 +97,7 @@ function changeView(main, visit) {
   const anchor = document.getElementById(`at-${currentRoute().options.at}`);
   scrollTo(0, 0);
   anchor?.scrollIntoView();
+  if (isFirstView && history.state.scroll) scrollTo(0, history.state.scroll); // The page has been reloaded.
   // A control that the new view has too, such as Next, keeps the focus.
   const start =
     (focusedId && document.getElementById(focusedId)) || anchor?.querySelector("button") || main.querySelector("h1");
@@ -143,5 +144,6 @@ async function followRun() {
 
 history.scrollRestoration = "manual";
 addEventListener("hashchange", showView);
+addEventListener("beforeunload", () => history.replaceState({ ...history.state, scroll: scrollY }, ""));
 showView();
 if (facts.is_live) setTimeout(followRun, POLL_MILLISECONDS);

@@ -3,7 +3,7 @@
 const PLOT = { width: 420, height: 270, left: 50, right: 408, top: 16, bottom: 228 };
 const LOG_SCALE_RATIO = 50; // Costs that differ by more get a logarithmic axis.
 const MARKERS = {
-  winner: "M0-8 2.2-2.9 7.6-2.5 3.5 1.1 4.7 6.5 0 3.7-4.7 6.5-3.5 1.1-7.6-2.5-2.2-2.9Z",
+  leader: "M0-8 2.2-2.9 7.6-2.5 3.5 1.1 4.7 6.5 0 3.7-4.7 6.5-3.5 1.1-7.6-2.5-2.2-2.9Z",
   seed: "M-3.5-3.5h7v7h-7Z",
   control: "M0-4.5 4.5 3.5h-9Z",
   proposed: "M-3.5 0a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0-7 0",
@@ -30,16 +30,16 @@ function plotsSection(options) {
 /** The best score so far, against the evaluations or the dollars that it took. */
 function progressPlot(options) {
   const evaluated = facts.candidates.filter((candidate) => isPresent(candidate.usd_after));
-  evaluated.sort((first, second) => first.id - second.id);
   const choices = [["evaluations", "evaluations"]];
   if (evaluated.some((candidate) => candidate.usd_after > 0)) choices.push(["usd", "dollars spent"]);
   const inDollars = options.progress === "usd" && choices.length > 1;
+  evaluated.sort((first, second) => (inDollars ? first.usd_after - second.usd_after : first.id - second.id));
 
   const points = [];
   const bestSoFar = [];
   let spent = 0;
   for (const [index, candidate] of evaluated.entries()) {
-    spent = Math.max(spent, candidate.usd_after);
+    spent = candidate.usd_after;
     const x = inDollars ? spent : index + 1;
     const score = candidate.scores.search?.score;
     const where = inDollars ? `after ${totalDollars(spent)} of the search` : `evaluation ${x}`;
@@ -194,7 +194,7 @@ function intervalBar(candidate, x, yOf) {
 }
 
 function shapeOf(candidate) {
-  if (isLeader(candidate)) return "winner";
+  if (isLeader(candidate)) return "leader";
   if (candidate.is_control) return "control";
   return isSeed(candidate) ? "seed" : "proposed";
 }
@@ -254,7 +254,7 @@ function legend(scored) {
   return element(
     "p",
     { class: "legend small" },
-    entry("winner", "winner", facts.winner ? "winner" : "leader"),
+    entry("leader", "leader", facts.winner ? "winner" : "leader"),
     entry("frontier", "proposed", `filled: on the frontier of ${COST_NAMES[facts.cost_axis]}`),
     entry("", "proposed", "proposed"),
     entry("seed", "seed", "seed"),

@@ -5,6 +5,7 @@ const PARTS_KEPT = 24;
 
 let facts = JSON.parse(document.getElementById("facts").textContent);
 const loadedParts = new Map();
+const keysInOrderShown = new Map(); // Of the examples that each candidate has answered, by its id.
 
 /** The address in the browser names something that this run does not have. */
 class NotFound extends Error {}
@@ -27,8 +28,8 @@ const isLeader = (candidate) => candidate.id === (facts.winner ?? facts.frontier
 function counterpartOf(candidate, against) {
   if (against === "none") return null;
   if (against) return findCandidate(against);
-  const beatTheBaseline = candidate.id === facts.winner && candidate.id !== facts.baseline;
-  const id = beatTheBaseline ? facts.baseline : candidate.parents[0];
+  const opensAgainstBaseline = candidate.id === facts.winner && candidate.id !== facts.baseline;
+  const id = opensAgainstBaseline ? facts.baseline : candidate.parents[0];
   return id ? findCandidate(id) : null;
 }
 
@@ -77,8 +78,13 @@ function loadExamples() {
   return loadPart("examples", areAllKnown ? "all" : facts.candidates.map(revisionOf).join());
 }
 
-function loadAnswers(candidate) {
-  return loadPart(`answers/${candidate.id}`, revisionOf(candidate));
+/** Answers that arrive while a reader watches go after those that were there, so that no row moves. */
+async function loadAnswers(candidate) {
+  const answers = await loadPart(`answers/${candidate.id}`, revisionOf(candidate));
+  const keys = new Set([...(keysInOrderShown.get(candidate.id) ?? []), ...answers.rows.map((row) => row.key)]);
+  keysInOrderShown.set(candidate.id, keys);
+  const rowsByKey = new Map(answers.rows.map((row) => [row.key, row]));
+  return { ...answers, rows: [...keys].map((key) => rowsByKey.get(key)).filter(Boolean) };
 }
 
 /** Return the text of each file by its path, with null for one that this candidate lacks. */

@@ -18,12 +18,14 @@ async function traceView([id, ...nameParts], options) {
 
   const { against, show, label, find } = options;
   const listOptions = { against, show, label, find };
+  const neighbours = neighboursOf(row, rows, options, other);
+  const page = Math.floor(neighbours.indexOf(row) / ROWS_ON_A_PAGE) + 1;
   const body = [
-    element("h1", {}, candidateLink(candidate, listOptions), ` on ${name}`),
+    element("h1", {}, candidateLink(candidate, { ...listOptions, page, at: "examples" }), ` on ${name}`),
     element(
       "div",
       { class: "controls", "data-key": "navigation" },
-      neighbourLinks(candidate, row, neighboursOf(row, rows, options, other), listOptions),
+      neighbourLinks(candidate, row, neighbours, listOptions),
       comparisonMenu(candidate, other),
     ),
     row.scores.length > 1 && trialLinks(candidate, row, Number(trial), listOptions),
@@ -64,10 +66,9 @@ function neighbourLinks(candidate, row, neighbours, options) {
     const href = neighbour && addressOf(["trace", candidate.id, traceName(neighbour.key, neighbour.trial)], options);
     return element("a", { id, href, role: "link", tabindex: 0, "aria-disabled": !neighbour && "true" }, text);
   };
-  const kind =
-    ["failed", "fixed", "broken"].includes(options.show) && neighbours.every(FILTERS[options.show].keeps)
-      ? ` ${options.show}`
-      : "";
+  const isFiltered =
+    ["failed", "fixed", "broken"].includes(options.show) && neighbours.every(FILTERS[options.show].keeps);
+  const kind = isFiltered ? ` ${options.show}` : "";
   return element(
     "nav",
     { class: "controls", "aria-label": "Examples" },
@@ -99,13 +100,10 @@ function lastEvent(events, kind) {
 
 function resultPanel({ candidate, row, events }, trial) {
   const score = row?.scores[trial - 1];
-  if (!isPresent(score))
-    return panel(
-      candidate.id,
-      "result",
-      element("h2", {}, candidate.name),
-      paragraph("It was not scored on this example."),
-    );
+  if (!isPresent(score)) {
+    const heading = element("h2", {}, candidate.name);
+    return panel(candidate.id, "result", heading, paragraph("It was not scored on this example."));
+  }
   const result = lastEvent(events, "result");
   const error = lastEvent(events, "error");
   const calls = (events ?? []).filter(({ event }) => event === "llm");
@@ -131,11 +129,8 @@ function inputPanel(sides) {
 function stepsSection({ candidate, events }, pages) {
   const heading = element("h2", {}, `What ${candidate.name} did`);
   const steps = events?.filter(({ event }) => !["input", "result"].includes(event));
-  let content = paragraph(
-    facts.is_live ? "The run has no file for this trace." : `Its trace is missing. ${LEFT_OUT}`,
-    "quiet",
-  );
-  if (steps)
-    content = steps.length > 0 ? eventList(steps, pages) : paragraph("It called nothing, and logged nothing.", "quiet");
+  let whyEmpty = "It called nothing, and logged nothing.";
+  if (!events) whyEmpty = facts.is_live ? "The run has no file for this trace." : `Its trace is missing. ${LEFT_OUT}`;
+  const content = steps?.length > 0 ? eventList(steps, pages) : paragraph(whyEmpty, "quiet");
   return element("section", { class: "steps", "data-key": candidate.id }, heading, content);
 }

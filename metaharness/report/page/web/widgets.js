@@ -150,6 +150,7 @@ function valueView(value) {
   const json = JSON.stringify(value ?? null);
   const isBrief = json.length <= 80 && !json.includes("\\n");
   if (isBrief || typeof value !== "object") return verbatim(json);
+  if (Array.isArray(value) && value.every((member) => typeof member === "number")) return longText(value.join(", "));
   if (Array.isArray(value) && value.every(isChatMessage)) return value.map(chatMessage);
   const nameOf = (key) => (Array.isArray(value) ? `${Number(key) + 1}.` : key);
   return definitions(
@@ -168,14 +169,19 @@ function isChatMessage(value) {
 }
 
 function chatMessage({ role, content, tool_calls: toolCalls }) {
-  const partView = (part) =>
-    typeof part?.text === "string" ? longText(part.text) : paragraph(`[${part?.type}]`, "quiet");
   const body = Array.isArray(content) ? content.map(partView) : valueView(content ?? "");
   const hasOnlyToolCalls = !content && toolCalls?.length > 0;
   return [
     !hasOnlyToolCalls && message(role, body, role === "assistant" ? "accent" : ""),
     (toolCalls ?? []).map(toolCall),
   ];
+}
+
+function partView(part) {
+  if (typeof part?.text === "string") return longText(part.text);
+  return part?.type === "image_url"
+    ? paragraph(`[an image: ${shortened(String(part.image_url?.url), 80)}]`, "quiet")
+    : valueView(part);
 }
 
 function toolCall({ function: called }) {
