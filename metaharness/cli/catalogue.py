@@ -277,7 +277,7 @@ _COMMANDS = [
         takes_run=True,
         own_settings={
             "to=FILE": "Where to write it. .md, .csv and .json give the table, and .svg the plots.",
-            "trace_mb=NUMBER": "The most megabytes of traces in the page.",
+            "trace_mb=NUMBER": "The most megabytes of answers and traces in the page.",
             "port=NUMBER": "With --watch, the port to serve on.",
         },
         flags={"watch": "Serve the report on 127.0.0.1, and follow the run."},

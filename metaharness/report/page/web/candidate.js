@@ -60,9 +60,9 @@ function aboutCandidate(candidate, learningTraces) {
       definitions("figures", [...(byDataset.length > 1 ? byDataset : []), ...named]),
     ),
     candidate.reason &&
-      panel("reason", "warning", element("h3", {}, "Why it has no score"), longText(candidate.reason)),
+      panel("reason", "warning", element("h2", {}, "Why it has no score"), longText(candidate.reason)),
     candidate.hypothesis &&
-      panel("hypothesis", "", element("h3", {}, "Hypothesis"), paragraph(candidate.hypothesis, "prose")),
+      panel("hypothesis", "", element("h2", {}, "Hypothesis"), paragraph(candidate.hypothesis, "prose")),
     learning.length > 0 &&
       element("p", { class: "small", "data-key": "learning" }, "The trace of its learning: ", joined(learning, ", ")),
   ];
