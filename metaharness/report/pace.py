@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 _WARM_UP_SECONDS = 20  # A pace that is measured over less says little.
+_WARM_UP_EXAMPLES = 8  # Nor does one from fewer examples, since a batch's replies come all at once.
 
 
 class Pace:
@@ -49,7 +50,8 @@ class Pace:
     def seconds_left(self) -> float | None:
         """Return None while it is too early to say."""
         work, seconds = self._work_and_seconds_so_far()
-        is_warming_up = seconds < _WARM_UP_SECONDS and not self._past_work
+        has_few_examples = self._examples_done < min(_WARM_UP_EXAMPLES, self._examples / 4)
+        is_warming_up = not self._past_work and (seconds < _WARM_UP_SECONDS or has_few_examples)
         if not work or is_warming_up:
             return None
         work_left = max(0, self._work_left - self._work_of(self._examples_done))

@@ -15,6 +15,10 @@ def test_the_time_left_follows_the_measured_pace():
     pace.advance(0)
     assert pace.seconds_left() is None
 
+    now = 29
+    pace.advance(1)  # The first reply of a batch says nothing about the others.
+    assert pace.seconds_left() is None
+
     now = 30
     pace.advance(25)  # Half a unit of work has taken half a minute.
     assert pace.seconds_left() == pytest.approx(9.5 * 60 + 100)
