@@ -13,6 +13,7 @@ from scripted import COLOURS, colour_model
 from support import harness, tickets, write_lines
 
 from metaharness.report.page import facts
+from metaharness.report.words import percent
 from metaharness.runs import events
 from metaharness.runs.harness_files import HarnessFiles
 from metaharness.runs.history import History
@@ -64,6 +65,8 @@ def test_the_overview_says_what_ran_what_won_and_what_each_sum_covers(user, test
             row = rows_of(page, "Candidates").filter(has_text=tested["name"])
             expect(row.locator('[data-key="test score"]')).to_have_text(f"{tested['score']:.1%}")
             expect(row.locator('[data-key="select score"]')).to_have_text(f"{tested['select_score']:.1%}")
+        shares = [right / 80 for right in range(81)]  # Among them are ties, such as 56.25%.
+        assert page.evaluate("shares => shares.map(percent)", shares) == [percent(share) for share in shares]
         page.get_by_role("button", name="id", exact=True).click()
         expect(cells(page, "Candidates", "id")).to_have_text(["1", "2", "3", "4"])
 

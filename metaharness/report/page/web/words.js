@@ -8,15 +8,21 @@ const COST_NAMES = {
   seconds: "seconds",
 };
 
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const percent = (share) => `${inPercent(share)}%`;
 const whole = (number) => Math.round(number).toLocaleString("en");
 const significant = (number, digits) => number.toLocaleString("en", { maximumSignificantDigits: digits });
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const clockTime = (seconds) =>
   new Date(1000 * seconds).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 
+/** Round as the command line does. There an exact tie such as 56.25 goes to the even digit, where `toFixed` goes up. */
+function inPercent(share) {
+  const value = 100 * share;
+  return value % 1 === 0.25 ? (value - 0.05).toFixed(1) : value.toFixed(1);
+}
+
 function intervalText([low, high]) {
-  return `${(100 * low).toFixed(1)} to ${(100 * high).toFixed(1)}`;
+  return `${inPercent(low)} to ${inPercent(high)}`;
 }
 
 /** A total has as many decimals as the command line gives it. */
