@@ -60,8 +60,7 @@ class Trials:
         try:
             yield trial, trial_run
         finally:
-            trial_run.cancel()
-            await asyncio.wait([trial_run])
+            await _end(trial_run)
             shutil.rmtree(self.folder / name, ignore_errors=True)
 
     @asynccontextmanager
@@ -120,6 +119,23 @@ class Trials:
         if self.leaderboard_clock or not task_limit:
             return math.inf
         return task_limit * self.time_factor
+
+
+async def _end(trial_run: asyncio.Task[TrialResult]) -> None:
+    """Cancel a trial, and wait until it has cleared up, even if this task is cancelled meanwhile.
+
+    A trial that is left running is cancelled again when the event loop closes. If it is just starting a `docker`
+    command then, asyncio can wait for that for ever.
+    """
+    trial_run.cancel()
+    cancellation = None
+    while not trial_run.done():
+        try:
+            await asyncio.wait([trial_run])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation:
+        raise cancellation
 
 
 def grade_trial(trial: Trial, result: TrialResult, record: RecordEvent, *, leaderboard_clock: bool) -> Grade:
