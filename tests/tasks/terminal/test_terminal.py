@@ -61,7 +61,7 @@ def changed_greeting(user, file, old, new):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(task.name, marks=() if task.name in ("greeting", "serve-folder", "repair-pipeline") else full)
+        pytest.param(task.name, marks=() if task.name in ("greeting", "serve-folder") else full)
         for task in sorted(STARTER.iterdir())
     ],
 )
@@ -95,7 +95,8 @@ def test_kira_on_anthropic_caches_reads_an_image_caps_output_and_asks_twice(user
         Say("", [("finish", {})]),
         Say("", [("finish", {})]),
     ]
-    user.server.script = lambda body: replies.pop(0)
+    user.server.script = lambda body: replies.pop(0) if replies else Http(401)
+    user.server.count = lambda text: len(text) // 3  # A count of words would look like a prompt that was cut short.
     assert evaluate(user, "kira", "task.time_factor=0.15").json["score"] == 1  # It cannot have waited the 60 seconds.
     _, after_the_flood, about_the_image, _, last = user.server.requests
     assert 29_000 < len(text_of(after_the_flood)) < 31_000
