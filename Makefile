@@ -120,7 +120,7 @@ bench-throughput: $(VENV)/.dev ## Measure throughput against a scripted server, 
 	$(BIN)/python scripts/bench_throughput.py .venv-peer/bin/python $(ARGS)
 
 test-fast: $(VENV)/.math $(VENV)/.dev ## Run the tests of pure logic, in under a minute
-	$(BIN)/pytest -m fast --ignore tests/tasks/terminal
+	$(BIN)/pytest -n 2 -m fast --ignore tests/tasks/terminal
 
 test: $(EVERYTHING) ## Run the tests, with a slice of each slow suite
 	$(BIN)/pytest -n 2 --dist loadgroup -m 'not full' --ignore tests/tasks/terminal
