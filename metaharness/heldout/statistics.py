@@ -15,7 +15,7 @@ from metaharness.data.dataset import Dataset
 from metaharness.data.splits import comparable
 from metaharness.runs.records import ExampleKey
 
-_Z_95 = NormalDist().inv_cdf(0.975)  # For a two-sided 95% interval.
+Z_95 = NormalDist().inv_cdf(0.975)  # For a two-sided 95% interval.
 _Z_POWER = NormalDist().inv_cdf(0.8)  # For finding a true gain four times in five.
 _ASSUMED_DISAGREEMENT = 0.25  # The share of examples on which two harnesses are taken to differ.
 _ROUNDING = 1e-12
@@ -130,9 +130,9 @@ def paired_gain(units: Sequence[Unit]) -> Gain:
     caution = 2 * largest_difference**2 * squared_weights / len(units)
 
     # With the squares multiplied out, the test accepts `g` where a * g**2 - 2 * b * g + c <= 0.
-    a = 1 - _Z_95**2 * squared_weights
-    b = mean - _Z_95**2 * sum(unit.weight**2 * unit.difference for unit in units)
-    c = mean**2 - _Z_95**2 * (sum((unit.weight * unit.difference) ** 2 for unit in units) + caution)
+    a = 1 - Z_95**2 * squared_weights
+    b = mean - Z_95**2 * sum(unit.weight**2 * unit.difference for unit in units)
+    c = mean**2 - Z_95**2 * (sum((unit.weight * unit.difference) ** 2 for unit in units) + caution)
     if a <= 0:  # The weight lies on fewer than four units, from which nothing can be told.
         return Gain(mean, -1.0, 1.0)
     half_width = math.sqrt(max(0, b**2 - a * c))
@@ -141,7 +141,7 @@ def paired_gain(units: Sequence[Unit]) -> Gain:
 
 def exceeds_standard_error(gain: Gain) -> bool:
     """Return whether a gain is more than one standard error, which is the step of the parameter-free Ladder."""
-    standard_error = (gain.high - gain.low) / (2 * _Z_95)
+    standard_error = (gain.high - gain.low) / (2 * Z_95)
     return gain.mean > standard_error
 
 
@@ -152,4 +152,4 @@ def smallest_detectable_gain(datasets: Sequence[Dataset], split: str) -> float:
         for item in dataset.items(split):
             weights[comparable(item.whole_input)] += 1 / len(dataset.items(split)) / len(datasets)
     standard_error = math.sqrt(_ASSUMED_DISAGREEMENT * sum(weight**2 for weight in weights.values()))
-    return min(1.0, (_Z_95 + _Z_POWER) * standard_error)
+    return min(1.0, (Z_95 + _Z_POWER) * standard_error)

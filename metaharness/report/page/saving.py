@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from metaharness.errors import UserError
+from metaharness.heldout.selection import without_repeats
 from metaharness.report import plots, result_table
 from metaharness.report.candidates_table import candidates_table
 from metaharness.report.page import facts, parts
@@ -71,8 +72,7 @@ def _whole_page(run: History, trace_mb: float, reporter: Reporter) -> str:
     """Code, scores and the proposer's words are always in it. The text of examples goes in until the room is used."""
     run_facts = facts.gather(run, is_live=False)
     leading = [run.candidates[run_facts[role]] for role in ("winner", "baseline") if run_facts[role]]
-    in_order = [*leading, *run.frontier, *ranked(run.candidates.values())]
-    candidates = list({candidate.id: candidate for candidate in in_order}.values())
+    candidates = without_repeats([*leading, *run.frontier, *ranked(run.candidates.values())])
 
     packer = _Packer(trace_mb)
     packer.add("original", parts.original_files(run), uses_room=False)

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from statistics import NormalDist
 from typing import Any
 
+from metaharness.heldout.statistics import Z_95
 from metaharness.runs.data_summary import DataSummary
 from metaharness.runs.records import Candidate
-
-_Z_95 = NormalDist().inv_cdf(0.975)
 
 
 def scores_by_split(
@@ -41,7 +39,7 @@ def _interval(score: float, datasets: Sequence[DataSummary], split: str) -> tupl
     if not all(sizes):
         return None
     size = len(sizes) ** 2 / sum(1 / size for size in sizes)  # Each data set has the same weight in the score.
-    pull = _Z_95**2 / size
+    pull = Z_95**2 / size
     centre = (score + pull / 2) / (1 + pull)
     half_width = math.sqrt(pull * score * (1 - score) + pull**2 / 4) / (1 + pull)
     return max(0.0, centre - half_width), min(1.0, centre + half_width)
