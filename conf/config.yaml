@@ -25,6 +25,7 @@ cost: context_tokens # The frontier's second axis. Or tokens, calls, usd or seco
 goal: null # What you want, in words for the proposer. The frozen model never sees them.
 then_tune: 0 # Iterations of `tune` after each of the proposer's.
 optimiser: meta-harness # Or a rival: best_of_n, puct, gepa or openevolve.
+rival_setup: paper # Or recommended, which runs gepa and openevolve as their own documentation advises.
 isolation: fork # A fresh process for each example, or worker, which reuses them. An application always has workers.
 reader_version: 2 # How files and replies are read. A run keeps the version that it began with.
 app: # An application of your own, in place of the seeds.

@@ -13,6 +13,14 @@ def repeating(times):
     return harness("return ctx.llm(f'{input} ' * TIMES).text", head=f"TIMES = {times}")
 
 
+def proposal_of(times, body):
+    """Return a reply to a rival that proposes `repeating(times)`, in the form that the rival asks for."""
+    if "SEARCH" in text_of(body):  # OpenEvolve asks for an edit, and the others for a whole file.
+        line = re.findall(r"TIMES = \d+$", text_of(body), re.MULTILINE)[-1]
+        return f"<<<<<<< SEARCH\n{line}\n=======\nTIMES = {times}\n>>>>>>> REPLACE"
+    return f"Here:\n```python\n{repeating(times)}```"
+
+
 def prepare_improving_search(proposer_model):
     """Write the data and a seed, script the proposer's model, and return the settings of the search.
 
@@ -27,10 +35,7 @@ def prepare_improving_search(proposer_model):
             if has_written:
                 return "Done."
             return Say("", tools=[("write", {"path": "outbox/a.py", "content": repeating(9)})])
-        if "SEARCH" in text_of(body):  # OpenEvolve asks for an edit, and the others for a whole file.
-            line = re.findall(r"TIMES = \d+$", text_of(body), re.MULTILINE)[-1]
-            return f"<<<<<<< SEARCH\n{line}\n=======\nTIMES = {next(repetitions)}\n>>>>>>> REPLACE"
-        return f"Here:\n```python\n{repeating(next(repetitions))}```"
+        return proposal_of(next(repetitions), body)
 
     proposer_model.script = script
     tickets("tickets", search=9)

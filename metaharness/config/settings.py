@@ -14,7 +14,7 @@ from metaharness.models.base import Strict, Text
 from metaharness.runs.objective import Objective
 from metaharness.runs.records import CostAxis
 from metaharness.runs.views import View
-from metaharness.search.settings import Budget, HardSetSettings, WarmStartSettings
+from metaharness.search.settings import Budget, HardSetSettings, RivalSetup, WarmStartSettings
 
 OWN_OPTIMISER = "meta-harness"
 
@@ -84,6 +84,7 @@ class Settings(Strict):
     winner: WinnerSettings
     then_tune: NonNegativeInt
     optimiser: Literal["meta-harness", Rival]
+    rival_setup: RivalSetup
     experience: WarmStartSettings
     study: StudySettings
     ood: UnseenSettings

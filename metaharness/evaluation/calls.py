@@ -34,6 +34,7 @@ class ModelCalls:
         max_calls: int,
         temperature: float | None = None,
         images: Mapping[str, Path] | None = None,
+        max_tokens: int | None = None,
     ) -> None:
         """`temperature`, if given, replaces a temperature of 0. `images` are the files that a request may name."""
         self.cost = TrialCost()
@@ -45,6 +46,7 @@ class ModelCalls:
         self._scope = scope
         self._trace = trace
         self._max_calls = max_calls
+        self._max_tokens = max_tokens
         self._temperature = temperature
         self._requests_made = 0  # Unlike `use.calls`, this counts those that were refused.
         self._last_conversation: list[dict[str, Any]] = []
@@ -79,6 +81,8 @@ class ModelCalls:
             if isinstance(answer, Completion):
                 self.dropped |= set(answer.dropped) & {*raw_request, *raw_request.get("options", ()), "top_logprobs"}
         _raise_any_error(answers)
+        if self._max_tokens is not None and self.use.context_tokens + self.use.completion_tokens > self._max_tokens:
+            raise LimitExceeded(f"over the cap of {self._max_tokens} tokens")
         return [vars(answer.reply) for answer in answers if isinstance(answer, Completion)]
 
     def _checked_request(self, raw_request: Any, gateway: Gateway) -> Request:

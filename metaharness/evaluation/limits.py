@@ -17,6 +17,7 @@ class Limits:
     learn_seconds: float
     learn_calls: int
     memory_mb: int
+    example_tokens: int | None = None  # Of all prompts and replies together.
 
 
 class HarnessFailure(Exception):
@@ -24,7 +25,7 @@ class HarnessFailure(Exception):
 
 
 class LimitExceeded(HarnessFailure):
-    """The harness passed a limit on its calls or its time."""
+    """The harness passed a limit on its calls, its tokens or its time."""
 
 
 class TimeLimitExceeded(LimitExceeded):

@@ -135,7 +135,10 @@ class Session:
         temperature = None if split == "train" else evaluator.temperature
         key_scope = Scope(*scope, evaluator.salt) if evaluator.salt and split != "train" else Scope(*scope)
         images = {**self._dataset.training_images, **item.images}
-        calls = ModelCalls(evaluator.gateway, key_scope, trace, evaluator.limits.example_calls, temperature, images)
+        limits = evaluator.limits
+        calls = ModelCalls(
+            evaluator.gateway, key_scope, trace, limits.example_calls, temperature, images, limits.example_tokens
+        )
         attempt = Attempt(
             seed=seed_from(*scope),
             record=trace.add,

@@ -77,6 +77,11 @@ async def _ask(config: Config, to: str | None, reporter: Reporter) -> tuple[Path
         outcome = await opened.within_budget(opened.evaluate_seeds)
         if outcome.cap:
             raise BudgetSpent(outcome.cap)
+        if opened.is_out_of_examples:
+            raise UserError(
+                f"budget.examples={opened.plan.examples} has no room for another iteration, after "
+                f"{outcome.examples_evaluated} examples: raise it, lower budget.candidates, or go on to the test."
+            )
         run = opened.run
         open_asks = [asked for asked in run.open_asks if asked.folder.is_dir()]
         up_to_date = [asked for asked in open_asks if asked.iterations_seen == len(run.iterations)]
@@ -126,7 +131,12 @@ def plan_of(settings: Settings) -> SearchPlan:
     budget = settings.budget
     if settings.optimiser != OWN_OPTIMISER:  # A rival makes as many proposals as our loop may, one in each iteration.
         return SearchPlan(
-            iterations=budget.iterations * budget.candidates, candidates=1, hours=budget.hours, rival=True
+            iterations=budget.iterations * budget.candidates,
+            candidates=1,
+            examples=budget.examples,
+            hours=budget.hours,
+            rival=True,
+            rival_setup=settings.rival_setup,
         )
     return SearchPlan(
         iterations=budget.iterations,
@@ -135,6 +145,7 @@ def plan_of(settings: Settings) -> SearchPlan:
         racing=settings.racing,
         ladder=settings.ladder and not settings.smoke.running,
         proposers=budget.proposers,
+        examples=budget.examples,
         patience=budget.patience,
         probe_calls=budget.probe_calls,
         hours=budget.hours,

@@ -42,7 +42,7 @@ def _print_search_totals(outcome: SearchOutcome) -> None:
     print_lines("", f"{evaluated} of {candidates} evaluated, in {counted(outcome.iterations, 'iteration')}.")
     raced = sum(candidate.status == "partial" for candidate in outcome.candidates)
     if raced:
-        print_lines(f"Racing stopped {raced} of them early, so they are partial.")
+        print_lines(f"Of those, {raced} fell behind and stopped early, with the status partial.")
     print_lines(spending(outcome.spent_by, outcome.priced, "the search"))
     if outcome.empty_iterations:
         numbers = ", ".join(str(number) for number in outcome.empty_iterations)
@@ -52,6 +52,11 @@ def _print_search_totals(outcome: SearchOutcome) -> None:
         print_lines(
             f"The search has stalled: the frontier has not changed in {counted(outcome.stalled_for, 'iteration')}, "
             "which is budget.patience."
+        )
+    if outcome.out_of_examples:
+        print_lines(
+            f"The proposed candidates were scored on {counted(outcome.examples_evaluated, 'example')} in all, "
+            "and budget.examples has no room for another iteration."
         )
     if outcome.cap:
         print_lines(

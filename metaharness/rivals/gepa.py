@@ -8,13 +8,10 @@ import threading
 from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from metaharness.rivals.rival_search import REPLY_FORM, RivalSearch
-from metaharness.runs.experience import input_in
-from metaharness.runs.records import ExampleKey, example_scores
-from metaharness.runs.trace import last_events, trace_path
+from metaharness.runs.records import ExampleKey
 
 T = TypeVar("T")
 
@@ -39,7 +36,8 @@ class _Request:
 class _Adapter:
     """The package's adapter, reflection model, stop condition and logger, in one.
 
-    Each proposal is evaluated once, on the whole search set. The package sees only the examples that it asks for.
+    The package tries a proposal on a few examples, and asks for the rest only if it beats its parent there. With the
+    paper's set-up every proposal is evaluated in full all the same, though the package sees only what it asks for.
     """
 
     propose_new_texts = None  # The package then uses its own way of proposing.
@@ -60,23 +58,17 @@ class _Adapter:
     def evaluate(self, batch: list[ExampleKey], candidate: dict[str, str], capture_traces: bool = False) -> Any:
         from gepa import EvaluationBatch
 
+        code = candidate["harness"]
         if self._has_new_proposal:
             self._has_new_proposal = False
-            recorded = self._await_on_host(self._search.submit(candidate["harness"]))
-        else:
-            recorded = self._search.find(candidate["harness"])
-
-        scores = [0.0 for _ in batch]
-        traces: list[Path | None] = [None for _ in batch]
-        if recorded and recorded.result:
-            experience = self._search.run.experience
-            all_scores = example_scores(experience.outcomes(recorded))
-            scores = [all_scores[dataset][example] for dataset, example in batch]
-            traces = [trace_path(experience.folder(recorded), dataset, example) for dataset, example in batch]
-        return EvaluationBatch(outputs=scores, scores=scores, trajectories=traces if capture_traces else None)
+            self._await_on_host(self._search.submit(code, examples=batch if self._search.as_recommended else None))
+        scores = self._await_on_host(self._search.scores(code, batch))
+        return EvaluationBatch(outputs=scores, scores=scores, trajectories=batch if capture_traces else None)
 
     def make_reflective_dataset(self, candidate: Any, batch: Any, components: Any) -> Mapping[str, Sequence[Any]]:
-        return {"harness": [_describe_trial(trace) for trace in batch.trajectories]}
+        parent = self._search.find(candidate["harness"])
+        assert parent
+        return {"harness": [self._search.describe_trial(parent, example) for example in batch.trajectories]}
 
     def should_stop(self, state: Any) -> bool:
         self._rounds_without_proposal += 1
@@ -94,18 +86,6 @@ class _Adapter:
             if self.host_has_stopped.is_set():
                 raise _HostHasStopped
         return cast("T", request.result)
-
-
-def _describe_trial(trace: Path | None) -> dict[str, Any]:
-    events = last_events(trace) if trace else {}
-    result = events.get("result", {})
-    verdict = f"The target is {result.get('target')!r}. The score is {result.get('score')}."
-    error = events.get("error", {}).get("text", "")
-    return {
-        "Input": input_in(events),
-        "Answer": result.get("answer"),
-        "Feedback": " ".join([verdict, result.get("feedback", ""), error]).strip(),
-    }
 
 
 async def optimise(search: RivalSearch) -> None:

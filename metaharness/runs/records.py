@@ -32,7 +32,7 @@ LEAST_SAVINGS: dict[CostAxis, LeastSaving] = {
 Status = Literal[
     "pending",  # It is valid, and waits for its evaluation.
     "complete",  # It has been scored on the whole search set.
-    "partial",  # Racing stopped it early.
+    "partial",  # Racing, or a rival optimiser, stopped it early.
     "stopped",  # The search reached a cap first.
     "dropped",  # The user has set it aside.
     "invalid",  # It failed validation.

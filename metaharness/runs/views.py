@@ -7,7 +7,8 @@ from typing import Literal
 
 from metaharness.runs.harness_files import DELETED_FILE, ENTRY_FILE, OTHER_FILES_FOLDER, PATCH_FILE
 
-# Every view has code and scores. "summaries" adds a model's account of the traces, and "full" the traces themselves.
+# Every view has code, scores and the training examples. "summaries" adds a model's account of the traces, and "full"
+# the traces themselves.
 View = Literal["full", "summaries", "scores"]
 SUMMARY = "summary.md"
 
@@ -23,10 +24,8 @@ def copy_view(experience: Path, destination: Path, view: View, *, hard_links: bo
 
     def withheld(folder: str, names: list[str]) -> set[str]:
         match Path(folder).relative_to(experience).parts:
-            case ():
-                return {"train"}
             case ("earlier", _):
-                return {"train", "iterations"}  # The transcripts of an earlier run may quote traces.
+                return {"iterations"}  # The transcripts of an earlier run may quote traces.
             case ("candidates", _) | ("earlier", _, "candidates", _):
                 return set(names) - shown_of_a_candidate
         return set()

@@ -1,4 +1,4 @@
-"""The caps on a search's time, patience and dollars."""
+"""The caps on a search's time, patience, examples and dollars."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
@@ -8,7 +8,7 @@ from metaharness.errors import BudgetSpent, UserError
 from metaharness.models import prices
 from metaharness.models.base import Model
 from metaharness.runs.history import History
-from metaharness.runs.records import frontier
+from metaharness.runs.records import Candidate, frontier
 from metaharness.search.settings import Budget
 
 DEFAULT_USD = 25.0
@@ -35,6 +35,24 @@ def has_stalled(run: History, patience: int | None) -> bool:
     latest = [number for number in run.iterations if number not in in_progress][-patience:]
     members = frontier(candidate for candidate in run.candidates.values() if candidate.lead_held is not False)
     return len(latest) == patience and not any(member.iteration in latest for member in members)
+
+
+def examples_evaluated(run: History) -> int:
+    """Count the search examples on which each proposed candidate has been scored, and add them up."""
+    proposed = [candidate for candidate in run.candidates.values() if not candidate.is_seed]
+    return sum(_examples_scored(candidate, run) for candidate in proposed)
+
+
+def examples_committed(run: History, search_size: int) -> int:
+    """Return what `examples_evaluated` will be if every unfinished candidate goes on to the end."""
+    unfinished = [candidate for candidate in run.unfinished if not candidate.is_seed]
+    return examples_evaluated(run) + sum(search_size - _examples_scored(candidate, run) for candidate in unfinished)
+
+
+def _examples_scored(candidate: Candidate, run: History) -> int:
+    if candidate.result:
+        return candidate.result.examples
+    return len({outcome.key for outcome in run.experience.outcomes(candidate)})
 
 
 def dollar_cap(budget: Budget, models: Mapping[str, Model]) -> float | None:

@@ -42,6 +42,21 @@ async def evaluate_candidates(
     await run_concurrently(evaluate_and_report(candidate) for candidate in candidates)
 
 
+async def evaluate_in_part(
+    candidate: Candidate, examples: Sequence[ExampleKey], run: Run, evaluator: Evaluator, progress: SearchProgress
+) -> None:
+    """Score a candidate on the examples that a rival optimiser has chosen, and record it as partial."""
+    folder = run.experience.folder(candidate)
+    on_progress = partial(progress.advance, candidate)
+    progress.begin_evaluations([candidate])
+    async with open_evaluation(evaluator, run.files[candidate.id], "search", folder, on_progress) as evaluation:
+        await evaluation.finish(await evaluation.score(examples))
+    scored = {outcome.key for outcome in run.experience.outcomes(candidate)}
+    reason = f"{candidate.origin} asked for only {len(scored)} of {len(evaluator.examples('search'))} examples"
+    run.record(events.RacedOut(candidate.id, reason, evaluator.gateway.meter.spent.usd))
+    progress.end_evaluation(run.candidates[candidate.id])
+
+
 def _race_for(iteration: int, run: Run, evaluator: Evaluator) -> Race | None:
     """Return the race that an iteration's candidates run, or None if no earlier candidate can win.
 

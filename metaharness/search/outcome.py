@@ -17,6 +17,8 @@ class SearchOutcome:
     new_iterations: Sequence[int]  # Those that this command has recorded.
     cap: str | None  # The cap that ended the search early, as in "budget.usd=5".
     stalled_for: int | None  # `budget.patience`, if that many iterations have not changed the frontier.
+    examples_evaluated: int  # Search examples, added up over the proposed candidates.
+    out_of_examples: bool  # Whether `budget.examples` has no room for another iteration.
     spent_by: Mapping[str, Cost]  # By role, such as "model" or "proposer".
     priced: bool  # Whether every model has a known price.
     broken_verifiers: dict[str, str]  # What is wrong with each, by the id of its task.
@@ -45,6 +47,8 @@ class SearchOutcome:
             "barren_iterations": self.empty_iterations,
             "stopped_at": self.cap,
             "stalled": self.stalled_for is not None,
+            "examples_evaluated": self.examples_evaluated,
+            "out_of_examples": self.out_of_examples,
             "spent": asdict(self.spent) | {"usd": self.spent.usd if self.priced else None},
             "spent_by": {role: asdict(cost) for role, cost in self.spent_by.items()},
             "broken_verifiers": self.broken_verifiers,

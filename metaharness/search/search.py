@@ -15,11 +15,11 @@ from metaharness.proposers.workspace import Workspace, kind_of_candidate
 from metaharness.reporter import Reporter
 from metaharness.runs import events, lineage
 from metaharness.runs.history import OpenAsk
-from metaharness.runs.records import Candidate, Proposal
+from metaharness.runs.records import Candidate, ExampleKey, Proposal
 from metaharness.runs.run import Run
 from metaharness.search import outbox
-from metaharness.search.budget import has_stalled, time_limit
-from metaharness.search.candidates import evaluate_candidates
+from metaharness.search.budget import examples_committed, examples_evaluated, has_stalled, time_limit
+from metaharness.search.candidates import evaluate_candidates, evaluate_in_part
 from metaharness.search.iteration import OpenIteration
 from metaharness.search.outcome import SearchOutcome
 from metaharness.search.progress import SearchProgress
@@ -68,7 +68,16 @@ class Search:
     @property
     def finished(self) -> bool:
         """Whether no more iterations are to be asked for."""
-        return self._is_out_of_iterations or has_stalled(self.run, self.plan.patience)
+        return self._is_out_of_iterations or self.is_out_of_examples or has_stalled(self.run, self.plan.patience)
+
+    @property
+    def is_out_of_examples(self) -> bool:
+        """Whether one more iteration could pass `budget.examples`, if all candidates were evaluated in full."""
+        if self.plan.examples is None:
+            return False
+        search_size = len(self.evaluator.examples("search"))
+        candidates_to_come = (len(self._turns) + 1) * self.plan.candidates
+        return examples_committed(self.run, search_size) + candidates_to_come * search_size > self.plan.examples
 
     @property
     def next_iteration(self) -> int:
@@ -122,6 +131,12 @@ class Search:
 
         `problem` is what went wrong in the proposer's turn. `parent` is the candidate that it set out to improve.
         """
+        candidates = await self.record(workspace, problem, parent=parent)
+        await self._evaluate([candidate for candidate in candidates if candidate.accepted])
+        return [self.run.candidates[candidate.id] for candidate in candidates]
+
+    async def record(self, workspace: Workspace, problem: str = "", *, parent: int | None = None) -> list[Candidate]:
+        """Do what `tell` does, but leave the evaluation to the caller."""
         number = workspace.iteration
         proposals = await self.validate(workspace)
         if not proposals and not problem:
@@ -140,8 +155,15 @@ class Search:
 
         candidate_ids = self.run.iterations[number].candidate_ids
         self._progress.end_turn(number)
-        await self._evaluate([candidate for candidate in self.run.unfinished if candidate.id in candidate_ids])
         return [self.run.candidates[candidate_id] for candidate_id in candidate_ids]
+
+    async def evaluate_on(self, candidate: Candidate, examples: Sequence[ExampleKey]) -> Candidate:
+        """Score a candidate on some search examples, and return it as it then stands. On all, it becomes complete."""
+        if set(examples) == set(self.evaluator.examples("search")):
+            await self._evaluate([candidate])
+        else:
+            await evaluate_in_part(candidate, examples, self.run, self.evaluator, self._progress)
+        return self.run.candidates[candidate.id]
 
     async def within_budget(self, work: Callable[[], Awaitable[object]]) -> SearchOutcome:
         """Do some work on this search, such as the whole loop, until it ends or a cap ends it."""
@@ -161,6 +183,8 @@ class Search:
             new_iterations=self._new_iterations,
             cap=cap,
             stalled_for=self.plan.patience if has_stalled(self.run, self.plan.patience) else None,
+            examples_evaluated=examples_evaluated(self.run),
+            out_of_examples=self.is_out_of_examples,
             broken_verifiers=await self._broken_verifiers(),
             spent_by=gateway.meter.by_role(),
             priced=gateway.meter.priced,

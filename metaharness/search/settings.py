@@ -9,6 +9,9 @@ from metaharness.evaluation.limits import Limits
 from metaharness.models.base import Strict, Text
 from metaharness.runs.views import View
 
+# How GEPA and OpenEvolve are run: as in the paper's comparison, or as their own documentation advises.
+RivalSetup = Literal["paper", "recommended"]
+
 
 class Budget(Strict):
     """The `budget.*` settings, which conf/budget/default.yaml explains."""
@@ -16,6 +19,7 @@ class Budget(Strict):
     iterations: NonNegativeInt
     candidates: PositiveInt
     proposers: PositiveInt = 1
+    examples: PositiveInt | None = None
     patience: PositiveInt | None = None
     probe_calls: NonNegativeInt = 0
     usd: NonNegativeFloat | Literal["auto", "estimate"] | None
@@ -23,6 +27,7 @@ class Budget(Strict):
     hours: PositiveFloat | None
     example_seconds: PositiveFloat
     example_calls: PositiveInt
+    example_tokens: PositiveInt | None = None
     example_actions: PositiveInt
     learn_seconds: PositiveFloat
     learn_calls: PositiveInt
@@ -58,9 +63,11 @@ class SearchPlan:
     racing: bool = False
     ladder: bool = False  # Whether a new leader is checked on the select split, if there is one.
     proposers: int = 1  # How many are at work at once.
+    examples: int | None = None  # The most search examples that its proposed candidates are scored on, in all.
     patience: int | None = None
     probe_calls: int = 0
     hours: float | None = None
     tuned_afterwards: bool = False  # Whether `tune` has turns after the proposer, which is then told so.
     rival: bool = False  # Whether a rival optimiser proposes. It gets no skill and no copy of the experience.
+    rival_setup: RivalSetup = "paper"
     smoke: bool = False  # Whether this is a smoke test.

@@ -8,6 +8,7 @@ from string import Template
 from metaharness.apps.pool import AppWorkers, app_workers_of
 from metaharness.data.dataset import Dataset
 from metaharness.evaluation.evaluator import Evaluator
+from metaharness.evaluation.limits import Limits
 from metaharness.harness import is_conversation
 from metaharness.runs.records import Candidate
 from metaharness.search.objectives import describe_score_and_cost, describe_user_s_wishes
@@ -26,10 +27,9 @@ _REUSED_FORKS = (
     "must not change what the harness has stored."
 )
 _VIEWS = {
-    "full": "In this run you have the raw trace of every example, and `train/` if the task has training examples. "
-    "There is no `summary.md`.",
-    "summaries": "In this run you have code, scores and each `summary.md`. There are no traces and no `train/`.",
-    "scores": "In this run you have code and scores only. There are no traces, no `train/` and no `summary.md`.",
+    "full": "In this run you have the raw trace of every example. There is no `summary.md`.",
+    "summaries": "In this run you have code, scores and each `summary.md`. There are no traces.",
+    "scores": "In this run you have code and scores. There are no traces and no `summary.md`.",
 }
 _SHELL_IN_SANDBOX = "You have a shell, and `python` with the libraries that a harness may import."
 _SHELL_OUTSIDE_SANDBOX = (
@@ -107,7 +107,7 @@ def render_contract(evaluator: Evaluator) -> str:
         )
     dataset_lines = [_describe(dataset, evaluator.task) for dataset in evaluator.datasets]
     values = {
-        **{name: f"{limit:g}" for name, limit in asdict(evaluator.limits).items()},
+        **_describe_limits(evaluator.limits),
         "model": model.name,
         "temperature": temperature,
         "max_tokens": model.max_tokens,
@@ -122,6 +122,16 @@ def render_contract(evaluator: Evaluator) -> str:
     return _fill_template("contract.md", values)
 
 
+def _describe_limits(limits: Limits) -> dict[str, str]:
+    described = {name: f"{limit:g}" for name, limit in asdict(limits).items() if limit is not None}
+    described["token_limit"] = ""
+    if limits.example_tokens is not None:
+        described["token_limit"] = (
+            f" It also scores 0 if its prompts and replies add up to over {limits.example_tokens:,} tokens."
+        )
+    return described
+
+
 def _about_the_application(evaluator: Evaluator, workers: AppWorkers) -> dict[str, object]:
     settings = workers.application.settings
     how_it_is_called = f"The function `{settings.entry}` is called with each input, and returns the answer."
@@ -134,7 +144,7 @@ def _about_the_application(evaluator: Evaluator, workers: AppWorkers) -> dict[st
     granted = [f"{kinds[setting]} `{name}`" for setting, names in settings.grants().items() for name in names]
     model = evaluator.gateway.provider.settings
     return {
-        **{name: f"{limit:g}" for name, limit in asdict(evaluator.limits).items()},
+        **_describe_limits(evaluator.limits),
         "how_it_is_called": how_it_is_called,
         "editable": workers.application.editable.description,
         "check": check,

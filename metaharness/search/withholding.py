@@ -10,6 +10,7 @@ _EXCEPTION_NAME = re.compile(r"^(?:[\w.]+\.)?(\w+)(?::|$)", re.MULTILINE)
 # What is said in place of the host's own messages. Even a number in one could have been written by the harness.
 _CAUSE_BY_MESSAGE = {
     r"over the cap of [\d,]+ (model calls|calls|counts)": "it made too many calls",
+    r"over the cap of [\d,]+ tokens": "it used too many tokens",
     r"over the cap of [\d,]+ bytes": "it sent too much text",
     r"still running after [\d.]+ seconds": "it took too long",
 }

@@ -101,6 +101,15 @@ def test_a_fault_of_the_harness_scores_zero_and_keeps_its_cause(user, solve, cau
     assert cause in next(event["text"] for event in first_trace if event["event"] == "error")
 
 
+def test_the_limit_on_tokens_holds_for_all_of_an_example_s_calls_together(user):
+    once = user.eval(harness("return ctx.llm(input).text")).json
+    limit = f"budget.example_tokens={round(once['context_tokens'] + once['completion_tokens'])}"
+    assert user.eval(harness("return ctx.llm(input).text"), limit).json["failed"] == 0
+    twice = user.eval(harness("ctx.llm(input)\nreturn ctx.llm(input).text"), limit).json
+    assert twice["failed"] == 6
+    assert "tokens" in events(twice, "error")[0]["text"]
+
+
 class Unbounded(Classification):
     """A task whose grader gives the answer "cheat" the score `value`, which need not be a finite number."""
 

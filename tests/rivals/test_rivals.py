@@ -4,10 +4,11 @@ The search tickets are numbered from 6000. `mind` is the proposer's model.
 """
 
 import re
+from pathlib import Path
 
 import pytest
 from scripted import text_of
-from scripted_optimisers import prepare_improving_search
+from scripted_optimisers import prepare_improving_search, proposal_of, repeating
 
 from metaharness.rivals.puct import choose
 
@@ -83,3 +84,26 @@ def test_a_rival_stops_at_the_cap(user, settings, rival):
     result = user.search(*settings, f"optimiser={rival}", "model.max_tokens=9", "budget.tokens=4000").json
     assert result["stopped_at"] == "budget.tokens=4000"
     assert result["iterations"] == 0
+
+
+@pytest.mark.parametrize("rival", ["best_of_n", "gepa", "openevolve"])
+def test_a_rival_keeps_to_a_budget_of_examples_and_asks_for_nothing_beyond_it(user, mind, settings, rival):
+    result = user.search(*settings, f"optimiser={rival}", "budget.examples=20").json
+    assert result["examples_evaluated"] == 18
+    assert len(mind.requests) == 2
+
+
+@pytest.mark.parametrize("rival", ["gepa", "openevolve"])
+def test_as_recommended_a_rival_sees_calls_and_pays_little_for_a_bad_proposal(user, mind, settings, rival):
+    Path("seed.py").write_text(repeating(5))
+    proposals = iter([0, 9])
+    mind.script = lambda body: proposal_of(next(proposals), body)
+    result = user.search(*settings, f"optimiser={rival}", "rival_setup=recommended", "budget.iterations=2").json
+
+    assert user.top()[f"{rival}-1"]["reason"] == f"{rival} asked for only 3 of 9 examples"
+    assert result["best"]["name"] == f"{rival}-2"
+    assert result["best"]["score"] == 1
+    assert result["examples_evaluated"] == 3 + 9
+    first_prompt = text_of(mind.requests[0])
+    assert "Model calls" in first_prompt
+    assert re.search(r"(ticket 6\d+ ){5}", first_prompt)

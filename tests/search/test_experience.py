@@ -42,7 +42,7 @@ def test_a_view_shows_what_it_names_and_no_more(user, view, shows_examples, show
     assert "class Harness" in output
     assert '"context_tokens"' in output
     assert ("ticket 600" in output) == shows_examples
-    assert ("ticket 3008" in output) == shows_examples
+    assert "ticket 3008" in output
     assert ("It guesses." in output) == shows_summaries
 
     summary_prompts = [text_of(body) for body in user.server.requests if asks_for_a_summary(body)]

@@ -1,4 +1,4 @@
-"""`budget.proposers`, several open `ask` folders, `budget.patience` and the check on leads."""
+"""`budget.proposers`, several open `ask` folders, `budget.patience`, `budget.examples` and the check on leads."""
 
 import re
 from pathlib import Path
@@ -126,6 +126,16 @@ def test_patience_ends_a_search_that_has_stalled(user):
     assert done["iterations"] == 3
     assert done["stalled"]
     assert "has not changed in 2 iterations" in user(*user.search_words(*settings)[:-1]).out
+
+
+@pytest.mark.parametrize("proposers", [1, 3])
+def test_a_search_never_passes_its_budget_of_examples(user, proposers):
+    settings = [*user.proposer(WRITES_ITS_OWN), f"budget.proposers={proposers}", "budget.iterations=9"]
+    done = user.search(*settings, "racing=false", "budget.candidates=1", "budget.examples=17").json
+    assert done["iterations"] == 2
+    assert done["examples_evaluated"] == 12
+    assert done["out_of_examples"]
+    assert "budget.examples=17 has no room" in user("ask", "run").mistake
 
 
 def test_the_proposer_learns_only_whether_a_lead_held(user, server):
