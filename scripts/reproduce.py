@@ -1,4 +1,7 @@
-"""Runs the harnesses in `results/` again, from an empty reply cache, and checks the published figures."""
+"""Runs the harnesses in `results/` again, from an empty reply cache, and checks the published figures.
+
+By default it replays the first 100 examples of each winner's test.
+"""
 
 import argparse
 import asyncio
@@ -13,7 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
-from published import RESULTS, SPLITS, PublishedHarness, PublishedSearch, pages, searches
+from published import RESULTS, SPLITS, PublishedHarness, PublishedSearch, searches
+from result_pages import pages
+from scipy.stats import binom
 
 from metaharness.config.environment import read_dotenv
 from metaharness.config.evaluator import open_evaluator
@@ -31,8 +36,13 @@ from metaharness.reporter import Reporter
 from metaharness.runs.records import ExampleKey, Outcome, Result
 from metaharness.storage import cache_folder
 
+DEFAULT_EXAMPLES = 100  # Of each winner's test, where no harness is named.
+
 # One example in this many may differ. Decoding is greedy, but another processor may break a near tie the other way.
-ONE_IN = 40
+_ONE_IN = 40
+# In 8 bits a reply also depends on the rest of its batch. results/README.md says how this share was measured.
+_SHARE_CHANGED_IN_8_BITS = 0.15
+_CHANCE_OF_FALSE_ALARM = 0.001
 
 
 @dataclass(frozen=True)
@@ -56,6 +66,7 @@ class Replay:
     evaluator: Evaluator
     folder: Path
     reporter: Reporter
+    in_8_bits: bool
 
     async def check_split(self, harness: PublishedHarness, split: str, max_examples: int | None) -> Check:
         """Compare a harness's outcomes on a split with the published ones. `max_examples` is for each data set."""
@@ -71,10 +82,11 @@ class Replay:
             replayed = await evaluation.score(keys)
 
         published = [published_by_key[key] for key in keys]
-        differing = sum(not _agree(old, new) for old, new in zip(published, replayed, strict=True))
+        differing = sum(not self._agree(old, new) for old, new in zip(published, replayed, strict=True))
         scores = f"{percent(Result.of(replayed).score)}, published {percent(Result.of(published).score)}"
-        description = f"{title}: {scores}; {differing} of {len(keys)} examples differ"
-        return Check(differing <= allowed_differences(len(keys)), description)
+        allowed = allowed_differences(len(keys), in_8_bits=self.in_8_bits)
+        description = f"{title}: {scores}; {differing} of {len(keys)} examples differ, and {allowed} may"
+        return Check(differing <= allowed, description)
 
     async def check_vote(self, search: PublishedSearch) -> Check:
         """Compare the vote among the baseline's samples with the published one, once its test has been replayed."""
@@ -87,11 +99,18 @@ class Replay:
         trials = self.evaluator.count_trials("test")
         differing = round(abs(vote["score"] - score) * trials, 6)
         description = f"the vote: {percent(score)}, published {percent(vote['score'])}"
-        return Check(differing <= allowed_differences(trials), description)
+        return Check(differing <= allowed_differences(trials, in_8_bits=self.in_8_bits), description)
+
+    def _agree(self, old: Outcome, new: Outcome) -> bool:
+        if self.in_8_bits:  # A reply in other words changes the calls that follow it, so only the score is compared.
+            return old.score == new.score
+        return old.score == new.score and old.calls == new.calls and old.context_tokens == new.context_tokens
 
 
-def allowed_differences(examples: int) -> int:
-    return round(examples / ONE_IN)
+def allowed_differences(examples: int, *, in_8_bits: bool) -> int:
+    if in_8_bits:
+        return int(binom.ppf(1 - _CHANCE_OF_FALSE_ALARM, examples, _SHARE_CHANGED_IN_8_BITS))
+    return round(examples / _ONE_IN)
 
 
 @contextmanager
@@ -123,9 +142,9 @@ async def check_search(
     experiment.check_may_run(["file"], reporter)
 
     async with open_evaluator(experiment, scratch, "reproduce", reporter) as evaluator:
-        replay = Replay(evaluator, scratch, reporter)
+        replay = Replay(evaluator, scratch, reporter, in_8_bits=binding["model"].get("precision") == "int8")
         for harness in chosen:
-            for split in SPLITS:
+            for split in arguments.splits:
                 if harness.outcomes(split):
                     yield await replay.check_split(harness, split, arguments.examples)
         baseline_is_replayed_whole = search.baseline in chosen and arguments.examples is None
@@ -145,10 +164,6 @@ def _first_of_each_dataset(keys: Iterable[ExampleKey], count: int | None) -> lis
     for dataset, example in sorted(keys):
         by_dataset[dataset].append((dataset, example))
     return [key for dataset_keys in by_dataset.values() for key in dataset_keys[:count]]
-
-
-def _agree(old: Outcome, new: Outcome) -> bool:
-    return old.score == new.score and old.calls == new.calls and old.context_tokens == new.context_tokens
 
 
 async def reproduce(arguments: argparse.Namespace, reporter: Reporter) -> Totals:
@@ -192,11 +207,16 @@ def pattern(text: str) -> re.Pattern[str]:
 def main(argv: Sequence[str] | None = None) -> int:
     """Return the exit status: 0 if every check passed, 1 if any failed, and 2 if they could not be made."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", type=pattern, default="", help="a pattern for SEARCH/HARNESS, or `winner`")
+    parser.add_argument("--only", type=pattern, help="a pattern for SEARCH/HARNESS, or `winner`; `.` is all")
     parser.add_argument("--examples", type=positive, help="the first so many of each data set and split")
     parser.add_argument("--results", type=Path, default=RESULTS, help="the folder to check")
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="such as sandbox=docker")
     arguments = parser.parse_args(argv)
+    arguments.splits = SPLITS
+    if arguments.only is None:
+        arguments.only = pattern("/winner$")
+        arguments.splits = ["test"]
+        arguments.examples = arguments.examples or DEFAULT_EXAMPLES
     try:
         read_dotenv()
         with Progress() as progress:
@@ -204,10 +224,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (UserError, Outage, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
-    print(
-        f"{totals.replayed} scores replayed, in each of which one example in {ONE_IN} may differ. "
-        f"{totals.failed} check(s) failed."
-    )
+    print(f"{totals.replayed} scores replayed. {totals.failed} check(s) failed.")
     return 1 if totals.failed else 0
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from metaharness.data.dataset import Item
+from metaharness.data.dataset import Dataset, Item
 from metaharness.estimation.estimate import Estimate, Estimator
 from metaharness.evaluation.answers import Answers
 from metaharness.evaluation.evaluator import Evaluator
@@ -23,6 +23,7 @@ from metaharness.runs.experience import read_outcomes
 from metaharness.runs.harness_files import HarnessFiles
 from metaharness.runs.records import Outcome, Result
 from metaharness.runs.trace import last_events, trace_path
+from metaharness.tasks.base import Task
 
 _TEMPERATURE = 0.7  # For the further samples, in calls whose own temperature is 0.
 _SAME_COMPUTE_RATIO = 1.1  # A winner that uses up to this many times the baseline's tokens counts as using the same.
@@ -76,10 +77,15 @@ async def majority_answers(
     votes_folder = test_folder / "votes"
     reporter.start(f"the best seed, {samples - 1} more times", sampler.count_trials("votes"), work)
     await evaluate(sampler, baseline, "votes", votes_folder, reporter.advance)
+    return majorities_in(test_folder, samples, evaluator.task, evaluator.datasets)
 
+
+def majorities_in(test_folder: Path, samples: int, task: Task, datasets: Sequence[Dataset]) -> Answers:
+    """Return the majority's answer to each test example, from the traces that `majority_answers` has left."""
+    votes_folder = test_folder / "votes"
     answers = {}
-    for dataset in evaluator.datasets:
-        read_ballot = evaluator.task.ballot(dataset)
+    for dataset in datasets:
+        read_ballot = task.ballot(dataset)
         assert read_ballot
         for item in dataset.items("test"):
             traces = [trace_path(test_folder, dataset.name, item.id)]

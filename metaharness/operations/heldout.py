@@ -70,7 +70,7 @@ async def _test(config: Config, reporter: Reporter) -> HeldOutResult:
                 other_models=[evaluator.gateway.with_model(model, "model") for model in models],
                 missing_models=missing_models,
                 against=against,
-                max_vote_samples=0 if settings.test.winner_only else settings.test.votes,
+                max_vote_samples=_max_vote_samples(config),
                 winner_only=settings.test.winner_only,
                 fresh=settings.test.fresh,
                 all_at_once=settings.smoke.running,
@@ -85,6 +85,14 @@ async def _test(config: Config, reporter: Reporter) -> HeldOutResult:
 
             chosen = await selection.select(run, evaluator, settings.winner, reporter)
             return await held_out_test.carry_out(chosen)
+
+
+def _max_vote_samples(config: Config) -> int:
+    """`test.winner_only` leaves out the vote too, unless the user has asked for one."""
+    test = config.settings.test
+    if test.winner_only and "test.votes" not in config.overrides:
+        return 0
+    return test.votes
 
 
 async def find_winner(run: Run, experiment: Experiment, reporter: Reporter, *, choose_again: bool = False) -> Candidate:

@@ -80,13 +80,17 @@ def best_available() -> Sandbox:
         return Unconfined()
 
 
-def write_launcher_scripts(folder: Path) -> None:
-    """Create `folder` with scripts that run this Python and `metaharness`, for a shell that has neither on its path."""
+def write_launcher_scripts(folder: Path, cache: Path | None = None) -> None:
+    """Create `folder` with scripts that run this Python and `metaharness`, for a shell that has neither on its path.
+
+    With `cache`, they use that cache folder, whichever the shell's own variables would choose.
+    """
     folder.mkdir(parents=True, exist_ok=True)
+    exports = f"export METAHARNESS_CACHE={shlex.quote(str(cache))}\n" if cache else ""
     arguments_by_name = {"python": "", "python3": "", "metaharness": "-m metaharness"}
     for name, arguments in arguments_by_name.items():
         script = folder / name
-        script.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} {arguments} "$@"\n')
+        script.write_text(f'#!/bin/sh\n{exports}exec {shlex.quote(sys.executable)} {arguments} "$@"\n')
         script.chmod(0o755)
 
 

@@ -20,6 +20,7 @@ from metaharness.search import outbox
 from metaharness.search.settings import SearchPlan
 from metaharness.search.skill import describe_starts, render_skill
 from metaharness.search.summaries import write_missing_summaries
+from metaharness.storage import cache_folder
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Workspaces:
         """Prepare a workspace for the user, or an agent of theirs. Its `bin/` has `metaharness` and `python`."""
         self._set_aside_interrupted_turn(turn.iteration)
         await self._fill(folder, turn, in_sandbox=False, hard_links=False)
-        write_launcher_scripts(folder / "bin")
+        write_launcher_scripts(folder / "bin", cache_folder())
         asked_folders.mark(folder, self.run.path)
         return self.at(folder, turn.iteration)
 

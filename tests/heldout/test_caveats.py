@@ -207,6 +207,13 @@ def test_the_drop_is_also_given_beyond_the_seed_s_own(user):
     assert "The best seed had a drop of 50.0 points, so 50.0 are beyond the seed's own." in user("test").out
 
 
+def test_a_test_of_only_the_winner_still_has_the_vote_if_that_is_asked_for(user):
+    user.server.script = lambda body: right_on(1 if "Now" in text_of(body) else 0.5)(body)
+    search_with(user, harness("ctx.llm(input)\nreturn ctx.llm('Now ' + input).text"))
+    assert user("test", "test.winner_only=true", "--json").json["same_compute"] is None
+    assert user("test", "test.winner_only=true", "test.votes=3", "--json").json["same_compute"]["samples"] == 3
+
+
 def test_a_setting_that_the_estimate_names_tests_only_the_winner_and_the_baseline(user):
     Path("dear.py").write_text(harness("ctx.llm('word ' * 50 + input)\nreturn 'grey'"))
     user.server.script = lambda body: right_on(1 if "Now" in text_of(body) else 0.5)(body)

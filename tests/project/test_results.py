@@ -5,12 +5,17 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import reproduce
+from format_misses import ends_in_number, names_only
 from publish import publish
-from published import RESULTS, pages, searches, write_pages
+from published import RESULTS, PublishedSearch, searches
+from result_pages import pages, write_pages
 from support import DOWNLOADS, ROOT, harness, mirror, read_lines, write_lines
 
 from metaharness.errors import UserError
@@ -73,13 +78,88 @@ def test_the_real_model_finds_an_altered_score(real_downloads, capfd):
 
 def test_a_published_run_is_replayed_whole_and_no_reply_comes_from_a_cache(user, results, capfd):
     paid = len(user.server.requests)
-    assert reproduce.main(["--results", str(results)]) == 0
+    assert reproduce.main(["--results", str(results), "--only", "."]) == 0
     output = capfd.readouterr().out
     assert "run/the vote" in output
     assert "run/label_primed, test" in output
     assert "8 scores replayed" in output
     assert len(user.server.requests) >= 2 * paid - 2  # Checks of the server's health are not replayed.
     assert "ticket 9000" not in "".join(file.read_text() for file in results.rglob("*.*"))
+
+
+def test_by_default_only_the_winner_s_test_is_replayed(results, capfd):
+    assert reproduce.main(["--results", str(results)]) == 0
+    assert re.findall(r"(?m)^ok +(.*?):", capfd.readouterr().out) == ["run/0003-twice, test"]
+
+
+def test_results_in_the_first_format_give_the_pages_that_they_had():
+    with tarfile.open(Path(__file__).with_name("results-format-1.tar.xz")) as archive:
+        archive.extractall(filter="data")
+    old_pages = pages(Path("results"))
+    assert len(old_pages) == 5
+    assert old_pages == {page: page.read_text() for page in old_pages}
+
+
+def test_the_front_page_says_where_a_gain_comes_from_and_what_it_cost(results):
+    front_page = (results / "README.md").read_text()
+    assert re.search(r"\| run \| \+33.3 \(.*\) \| 33.3% \| \+0.0 \| 33.3% → none → 33.3% \|", front_page)
+    assert "| run | 1 | 1 | 1 | 6 | 12 |" in front_page
+
+
+def test_a_second_search_can_share_the_test_of_the_seed(user, results):
+    flip_a_score(results / "run/candidates/0001-zero_shot/test.jsonl")
+    shutil.copytree("run", "again")
+    again = PublishedSearch(publish(Path("again"), results, seed_from="run"))
+    assert again.baseline.result("test").score > 0
+    assert again.baseline.test_scores == PublishedSearch(results / "run").baseline.test_scores
+
+    assert user.search("run=other", "seeds=[few_shot_3]", "budget.iterations=0").code == 0
+    assert user("test", "other").code == 0
+    with pytest.raises(UserError, match="another best seed"):
+        publish(Path("other"), results, seed_from="run")
+
+
+def test_the_gain_from_format_counts_only_examples_that_the_other_side_got_right(results):
+    search = PublishedSearch(results / "run")
+    outcomes = search.winner.outcomes("test")
+    right = next(outcome for outcome in outcomes if outcome.score)
+    wrong = next(outcome for outcome in outcomes if not outcome.score)
+    seed = replace(search.baseline, format_misses=["/".join(right.key), "/".join(wrong.key)])
+    assert search.winner.gain_from_format(seed) == pytest.approx(1 / len(outcomes))
+
+
+@pytest.mark.fast
+def test_what_counts_as_a_miss_by_format():
+    assert ends_in_number("18", r"\boxed{x = 18 \text{ or so}}")
+    assert ends_in_number("1200", r"So \boxed{12}, that is 1,200 cents.")
+    assert not ends_in_number("18", r"She has 18, so \boxed{9}.")
+    assert names_only("flat tyre", "Queue: Flat_Tyre.", ["flat tyre", "late fee"])
+    assert not names_only("flat tyre", "flat tyre or late fee", ["flat tyre", "late fee"])
+
+
+@pytest.mark.fast
+def test_even_a_sample_of_five_can_fail_in_8_bits():
+    assert reproduce.allowed_differences(5, in_8_bits=True) < 5
+
+
+def test_the_relay_hands_over_a_prompt_and_returns_what_is_written_beside_it(user):
+    command = [sys.executable, ROOT / "scripts/agent_relay.py", "turns"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as relay, ThreadPoolExecutor() as pool:
+
+        def act_as_the_agent():
+            turn = Path(relay.stdout.readline().strip())
+            (turn / "reply.md").write_text(f"```python\n{TWICE}```")
+            return (turn / "prompt.md").read_text()
+
+        try:
+            model = ["proposer.model=openai", "proposer.model.name=agent"]
+            model.append(f"proposer.model.base_url={relay.stdout.readline().strip()}")
+            prompt = pool.submit(act_as_the_agent)
+            user.search("optimiser=best_of_n", "proposer=agent", *model, "budget.iterations=1", "budget.candidates=1")
+        finally:
+            relay.terminate()
+    assert "The harness contract" in prompt.result()
+    assert user.top()["best_of_n-1"]["calls"] == 12
 
 
 def test_an_altered_page_score_or_harness_fails(results, capfd):

@@ -96,8 +96,8 @@ def test_a_rival_keeps_to_a_budget_of_examples_and_asks_for_nothing_beyond_it(us
 @pytest.mark.parametrize("rival", ["gepa", "openevolve"])
 def test_as_recommended_a_rival_sees_calls_and_pays_little_for_a_bad_proposal(user, mind, settings, rival):
     Path("seed.py").write_text(repeating(5))
-    proposals = iter([0, 9])
-    mind.script = lambda body: proposal_of(next(proposals), body)
+    proposals = iter([0])  # The first proposal is bad, and every later one is perfect.
+    mind.script = lambda body: proposal_of(next(proposals, 9), body)
     result = user.search(*settings, f"optimiser={rival}", "rival_setup=recommended", "budget.iterations=2").json
 
     assert user.top()[f"{rival}-1"]["reason"] == f"{rival} asked for only 3 of 9 examples"
@@ -106,4 +106,4 @@ def test_as_recommended_a_rival_sees_calls_and_pays_little_for_a_bad_proposal(us
     assert result["examples_evaluated"] == 3 + 9
     first_prompt = text_of(mind.requests[0])
     assert "Model calls" in first_prompt
-    assert re.search(r"(ticket 6\d+ ){5}", first_prompt)
+    assert re.search(r"(ticket 6\d+ ?){5}", first_prompt)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import sqlite3
+import subprocess
 from contextlib import chdir
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,6 +20,7 @@ from metaharness.runs.records import Candidate
 from metaharness.runs.trace import Trace
 from metaharness.search.tools import ProposerTools
 from metaharness.search.withholding import without_examples
+from metaharness.storage import cache_folder
 
 ONE_CALL = harness("return ctx.llm(input).text")
 NINE_TIMES = harness("return ctx.llm(f'{input} ' * 9).text")
@@ -54,6 +56,14 @@ def test_check_refuses_what_tell_would_and_calls_no_model(user):
     assert check(user, NINE_TIMES) == (0, {"status": "valid", "reason": "", "flags": []})
     assert user.server.requests == []
     assert len(read_lines("experience/index.jsonl")) == 1
+
+
+def test_an_agent_s_shell_with_another_home_uses_the_host_s_cache(user, tmp_path):
+    """The data and the corpus are there, and the agent may have no way to fetch them."""
+    ask(user)
+    show_cache = "from metaharness.storage import cache_folder; print(cache_folder())"
+    shown = subprocess.check_output(["bin/python", "-c", show_cache], env={"HOME": str(tmp_path / "agent")}, text=True)
+    assert shown.strip() == str(cache_folder())
 
 
 def test_replay_grades_on_recorded_replies_and_names_the_calls_that_have_none(user):
