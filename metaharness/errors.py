@@ -52,6 +52,12 @@ class FailsAlone(Rejected):
     """The provider keeps failing on one request, while it answers others."""
 
 
+def last_line(text: str) -> str:
+    """Return the last line of a traceback, or of a program's output, which is where its cause stands."""
+    _, _, line = text.strip().rpartition("\n")
+    return line
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Raise `UserError` if one of `modules` is not installed. `extra` is the package's extra that brings them."""
     for module in modules:

@@ -20,7 +20,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
-from metaharness.errors import InfrastructureError, Outage
+from metaharness.errors import InfrastructureError, Outage, last_line
 
 T = TypeVar("T")
 
@@ -86,19 +86,17 @@ def raise_if_machine_is_at_fault(failure: str, *, memory_mb: int) -> None:
     if shutil.disk_usage(tempfile.gettempdir()).free < _FULL_DISK_BYTES:
         raise OSError(errno.ENOSPC, "No space left on device", tempfile.gettempdir())
 
-    last_line = failure.strip().rpartition("\n")[2]
+    cause = last_line(failure)
     for limit in _limits_that_harnesses_need(memory_mb):
         _, most_allowed = resource.getrlimit(limit.kind)
         is_too_low = most_allowed != resource.RLIM_INFINITY and most_allowed < limit.needed
-        if is_too_low and re.search(limit.symptom, last_line):
-            raise Outage(
-                f"A harness failed ({last_line}) under this machine's low `ulimit {limit.option}`: raise that."
-            )
+        if is_too_low and re.search(limit.symptom, cause):
+            raise Outage(f"A harness failed ({cause}) under this machine's low `ulimit {limit.option}`: raise that.")
 
     # The kernel kills a process with SIGKILL when the machine runs out of memory.
-    if last_line == f"the harness's process ended with code {128 + signal.SIGKILL}" and "stopped: " not in failure:
+    if cause == f"the harness's process ended with code {128 + signal.SIGKILL}" and "stopped: " not in failure:
         raise Outage("A worker was killed, perhaps for lack of memory. Free some, or lower model.concurrency.")
-    if last_line == f"its process ended with code {-signal.SIGKILL}":
+    if cause == f"its process ended with code {-signal.SIGKILL}":
         raise InfrastructureError("its process was killed", maybe_harness_fault=True)
 
 

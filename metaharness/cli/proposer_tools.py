@@ -15,7 +15,7 @@ from typing import Any
 
 from metaharness import source
 from metaharness.cli.invocation import Invocation, Output
-from metaharness.errors import UserError
+from metaharness.errors import UserError, last_line
 from metaharness.plurals import counted
 from metaharness.proposers import mailbox
 from metaharness.report.terminal import print_lines
@@ -155,7 +155,7 @@ def _describe_replay(replay: Mapping[str, Any]) -> list[str]:
     for miss in replay["missed"][:_LINES_SHOWN]:
         details = ""
         if "answer" in miss:
-            given = miss["error"].strip().rpartition("\n")[2] if miss["error"] else f"answer {miss['answer']!r}"
+            given = last_line(miss["error"]) if miss["error"] else f"answer {miss['answer']!r}"
             details = f": {one_line(given, 100)}, target {one_line(repr(miss['target']), 60)}"
         lines.append(f"  missed {miss['dataset']}/{miss['example']}{details}")
     if replay["unrecorded"]:

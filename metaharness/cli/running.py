@@ -1,7 +1,6 @@
 """Runs an operation with a display of its progress."""
 
 import asyncio
-import shlex
 import signal
 import sys
 from collections.abc import Callable, Coroutine, Sequence
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 
 from metaharness.report.progress import Progress
 from metaharness.reporter import Reporter
+from metaharness.runs.status import command_for
 
 T = TypeVar("T")
 
@@ -19,8 +19,8 @@ def with_progress(
 ) -> T:
     """Return the operation's result. SIGTERM stops it as Ctrl-C does.
 
-    `resume_with` is the start of the command that resumes the operation, up to the run folder, and `settings` are
-    its end. An error then names that command.
+    `resume_with` is the name of the command that resumes the operation, and `settings` are what that has to
+    repeat. An error then names that command.
     """
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts a background job with SIGINT ignored.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
@@ -30,6 +30,6 @@ def with_progress(
             return asyncio.run(operation(progress))
         except BaseException as error:
             if progress.run and resume_with:
-                command = f"metaharness {resume_with}{shlex.join([str(progress.run), *settings])}"
+                command = command_for(resume_with, progress.run, settings)
                 error.add_note(f"What was finished is kept. To resume: {command}")
             raise

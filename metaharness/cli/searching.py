@@ -19,13 +19,13 @@ from metaharness.runs.history import History
 
 
 def search(invocation: Invocation) -> Output:
-    outcome = with_progress(partial(searching.search, invocation.config), resume_with="search run=")
+    outcome = with_progress(partial(searching.search, invocation.config), resume_with="search")
     return Output(outcome.to_json(), partial(printouts.print_search, outcome, under_make="MAKELEVEL" in os.environ))
 
 
 def ask(invocation: Invocation) -> Output:
     operation = partial(searching.ask, invocation.config, invocation.own_settings.get("to"))
-    run_path, folder = with_progress(operation, resume_with="ask ")
+    run_path, folder = with_progress(operation, resume_with="ask")
 
     def print_text() -> None:
         others_are_open = len(History(run_path).open_asks) > 1 or invocation.config.settings.budget.proposers > 1
@@ -39,7 +39,7 @@ def ask(invocation: Invocation) -> Output:
 def tell(invocation: Invocation) -> Output:
     named = invocation.overrides.get("run")
     only_folder = Path(named) if named and origin_of(Path(named)) else None
-    outcome = with_progress(partial(searching.tell, invocation.config, only_folder=only_folder), resume_with="tell ")
+    outcome = with_progress(partial(searching.tell, invocation.config, only_folder=only_folder), resume_with="tell")
     told = outcome.new_iterations or outcome.iteration_numbers[-1:]
     new_candidates = [candidate for candidate in outcome.candidates if candidate.iteration in told]
 
@@ -63,7 +63,7 @@ def evaluate(invocation: Invocation) -> Output:
 def test(invocation: Invocation) -> Output:
     settings = heldout.settings_to_repeat(invocation.config)
     try:
-        result = with_progress(partial(heldout.test, invocation.config), resume_with="test ", settings=settings)
+        result = with_progress(partial(heldout.test, invocation.config), resume_with="test", settings=settings)
     except NoWinner as verdict:
         return Output(verdict.to_json(), partial(print_lines, *sentences(verdict.to_json())))
     return Output(result.to_json(), partial(printouts.print_held_out_test, result))

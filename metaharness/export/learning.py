@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from metaharness.data.dataset import Dataset, Item
-from metaharness.errors import Rejected, UserError
+from metaharness.errors import Rejected, UserError, last_line
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.job import Job
 from metaharness.evaluation.limits import HarnessFailure
@@ -64,7 +64,7 @@ async def record_whole_calls(
 
 def _check_has_learned(session: Session) -> None:
     if session.learning_failure:
-        cause = str(session.learning_failure).splitlines()[-1]
+        cause = last_line(str(session.learning_failure))
         raise UserError(f"The harness fails to learn ({cause}): export another.")
 
 
@@ -75,7 +75,7 @@ async def replay(recording: Recording, files: HarnessFiles, worker: WorkerConnec
             arguments = step["fields"] | files.to_json() if step["order"] == "load" else step["fields"]
             await worker.run(_ReplayedJob(step["answers"], seconds_per_step), step["order"], **arguments)
     except HarnessFailure as failure:
-        cause = str(failure).splitlines()[-1]
+        cause = last_line(str(failure))
         raise UserError(
             f"The exported harness cannot learn again ({cause}): undo any edit, or export anew."
         ) from failure

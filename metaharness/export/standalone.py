@@ -22,7 +22,7 @@ from typing import Any
 from metaharness import harness as helpers
 from metaharness.config.experiment import Experiment
 from metaharness.data.dataset import Dataset
-from metaharness.errors import UserError
+from metaharness.errors import UserError, last_line
 from metaharness.evaluation.connection import WORKER_ENVIRONMENT
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.export import learning
@@ -197,7 +197,7 @@ async def _in_sandbox(action: str, package: Path, steps: Sequence[Any], evaluato
     try:
         return dict(json.loads(output))
     except ValueError as error:
-        cause = errors.decode(errors="replace").strip().rpartition("\n")[2][:300]
+        cause = last_line(errors.decode(errors="replace"))[:300]
         problem = "What this harness has learned cannot be saved"
         if action == "check":
             problem = "From its saved state, this harness does not behave as it was scored"

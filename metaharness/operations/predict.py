@@ -14,7 +14,7 @@ from metaharness.config.loading import Config
 from metaharness.data import sources
 from metaharness.data.rows import input_of, other_cells
 from metaharness.data.tables import EXTRA_COLUMN_PREFIX, Columns, with_numbers_parsed
-from metaharness.errors import HarnessError, UserError
+from metaharness.errors import HarnessError, UserError, last_line
 from metaharness.export.folder import InputShape, read_manifest
 from metaharness.export.serving import ExportServer, serve_export
 from metaharness.harness.values import as_json_text
@@ -136,7 +136,7 @@ async def _answer_all(
             try:
                 outcome = {"prediction": await server.solve(question.input, question.hidden_fields, folder)}
             except HarnessError as error:
-                outcome = {"error": str(error).splitlines()[-1]}
+                outcome = {"error": last_line(str(error))}
             answers[question.key] = {"input": question.key, **outcome}
             progress.append(answers[question.key])
             advance(len(answers))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import PositiveFloat, validate_call
 
-from metaharness.errors import UserError
+from metaharness.errors import UserError, last_line
 from metaharness.models.base import Provider
 from metaharness.models.relay import Relay
 from metaharness.proposers.base import Proposer, supervised
@@ -74,8 +74,7 @@ class Command(Proposer):
             exit_code = await process.wait()
         if not exit_code:
             return ""
-        _, _, last_line = latest_output.strip().rpartition("\n")
-        return f"the command exited with code {exit_code}: {last_line[-200:]}"
+        return f"the command exited with code {exit_code}: {last_line(latest_output)[-200:]}"
 
 
 def _is_file(word: str) -> bool:

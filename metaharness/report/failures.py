@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from metaharness.errors import last_line
 from metaharness.harness.values import as_json_text
 from metaharness.report.terminal import print_lines
 from metaharness.report.words import one_line
@@ -60,7 +61,7 @@ def _print_misses(misses: Sequence[Miss]) -> None:
         if miss["feedback"]:
             details["grader"] = miss["feedback"]
         if miss["error"]:
-            details["error"] = miss["error"].rpartition("\n")[2]
+            details["error"] = last_line(miss["error"])
         if miss.get("solved_by"):
             details["solved"] = f"by {', '.join(miss['solved_by'][:_SOLVERS_NAMED])}"
         for name, text in details.items():

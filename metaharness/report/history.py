@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from metaharness.errors import last_line
 from metaharness.plurals import counted
 from metaharness.report.terminal import left, print_lines, print_table, right
 from metaharness.report.words import one_line, percent, seconds, small_dollars
@@ -21,7 +22,7 @@ def remarks(candidate: Candidate) -> str:
     flags = [f"flagged: {flag}" for flag in candidate.flags]
     result = candidate.result
     if result is None:
-        reason = _last_line(candidate.reason.strip())
+        reason = last_line(candidate.reason)
         status = f"{candidate.status}: {reason}" if reason else candidate.status
         return ", ".join([one_line(status, 120), *flags])
 
@@ -184,8 +185,3 @@ def _zero_shot_result(candidates: Sequence[Candidate]) -> Result | None:
         if candidate.name == "zero_shot" and candidate.origin == "shipped":
             return candidate.result
     return None
-
-
-def _last_line(text: str) -> str:
-    _, _, line = text.rpartition("\n")
-    return line

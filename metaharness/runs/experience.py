@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from metaharness.errors import UserError
+from metaharness.errors import UserError, last_line
 from metaharness.runs import lineage
 from metaharness.runs.harness_files import ENTRY_FILE, AppChange, HarnessFiles
 from metaharness.runs.journal import read_lines
@@ -31,8 +31,7 @@ def commonest_error(folder: Path) -> str | None:
     errors: Counter[str] = Counter()
     for outcome in failed:
         events = last_events(trace_path(folder, outcome.dataset, outcome.example, outcome.trial))
-        _, _, last_line = events.get("error", {}).get("text", "").strip().rpartition("\n")
-        errors[last_line] += 1
+        errors[last_line(events.get("error", {}).get("text", ""))] += 1
     return max(errors, key=errors.__getitem__, default=None)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from metaharness.errors import last_line
 from metaharness.harness import TextIndex, as_text
 from metaharness.harness.values import as_json_text
 
@@ -41,8 +42,8 @@ def by_error(misses: Sequence[Miss]) -> list[Group]:
 
     def cause(miss: Miss) -> str:
         if miss["error"]:
-            last_line = str(miss["error"]).strip().rpartition("\n")[2]
-            return last_line.partition(": ")[0]
+            exception_name, _, _ = last_line(miss["error"]).partition(": ")
+            return exception_name
         if miss["failed"]:
             return "the harness failed"
         if miss["cut_off"]:

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields, replace
@@ -36,6 +37,12 @@ class Status:
     total: int = 0  # 0 if it is not known.
     unit: str = ""  # What those two count.
     seconds_left: float | None = None
+
+
+def command_for(name: str, run_path: Path, settings: Sequence[str] = ()) -> str:
+    """Return the line of shell that runs a command, such as "search" or "test", on a run."""
+    run_word = f"run={run_path}" if name == "search" else str(run_path)
+    return shlex.join(["metaharness", name, run_word, *settings])
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from metaharness import source
 from metaharness.apps.changes import checked_change
 from metaharness.apps.pool import app_workers_of
 from metaharness.data.dataset import Dataset, Item
-from metaharness.errors import BudgetSpent, NotReady, Outage, Rejected, UserError
+from metaharness.errors import BudgetSpent, NotReady, Outage, Rejected, UserError, last_line
 from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.limits import HarnessFailure
 from metaharness.harness import read_json
@@ -155,7 +155,7 @@ class ProposerTools:
         is_structured = task.takes_json_answers(dataset) and answer.lstrip().startswith(("{", "["))
         async with task.episode(dataset, item, self._attempt(item)) as episode:
             grade = await episode.grade(read_json(answer) if is_structured else answer)
-        feedback = grade.feedback or grade.error.strip().rpartition("\n")[2]
+        feedback = grade.feedback or last_line(grade.error)
         return {"score": grade.score, "feedback": feedback, "metrics": grade.metrics, "target": item.target_value}
 
     def _require_full_view(self) -> None:

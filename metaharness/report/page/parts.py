@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from metaharness.data.dataset import MUST_PASS
+from metaharness.errors import last_line
 from metaharness.harness.values import as_json_text
 from metaharness.report.page.transcripts import steps_of_turn
 from metaharness.report.words import one_line
@@ -115,8 +116,8 @@ def _last_events_of(outcome: Outcome, folder: Path) -> dict[str, dict[str, Any]]
 
 def _texts_of(events: dict[str, dict[str, Any]]) -> dict[str, str]:
     result = events.get("result", {})
-    _, _, last_line_of_error = events.get("error", {}).get("text", "").strip().rpartition("\n")
-    texts = {"answer": result.get("answer"), "feedback": result.get("feedback"), "error": last_line_of_error}
+    error = last_line(events.get("error", {}).get("text", ""))
+    texts = {"answer": result.get("answer"), "feedback": result.get("feedback"), "error": error}
     cells = {name: _cell(value, _ANSWER_CHARACTERS) for name, value in texts.items()}
     return {name: cell for name, cell in cells.items() if cell}
 

@@ -1,8 +1,6 @@
 """Says whether a run is still going on, why it stopped, and which command comes next."""
 
 import re
-import shlex
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -66,7 +64,7 @@ def _after_finishing(latest: Status, run: History) -> RunState:
             title="Waiting for a proposer",
             detail=f"{progress} A proposer is to follow SKILL.md in {' and '.join(map(str, open_folders))}.",
             advice="When it has written its candidates:",
-            command=_command("tell", run),
+            command=status.command_for("tell", run.path),
         )
     if test and has_verdict:
         title = "Finished with no winner" if test["verdict"] == "no winner" else "Finished and tested"
@@ -76,7 +74,7 @@ def _after_finishing(latest: Status, run: History) -> RunState:
         title="Finished",
         detail=progress,
         advice="Next, the held-out test:",
-        command=_command("test", run),
+        command=status.command_for("test", run.path),
     )
 
 
@@ -106,7 +104,7 @@ def _after_stopping(latest: Status, run: History) -> RunState:
             cause = f"{subject} stopped: {latest.cause}" if latest.cause else "The run does not record why it stopped."
     last_activity = f" It was last at: {latest.activity}." if latest.activity else ""
     detail = f"{cause} {_progress_of(run, latest)}{last_activity}"
-    command = _command(latest.command, run, settings)
+    command = status.command_for(latest.command, run.path, settings)
     return RunState(kind="stopped", title=title, detail=detail, advice=advice, command=command)
 
 
@@ -129,11 +127,6 @@ def _progress_of(run: History, latest: Status | None = None) -> str:
     if latest and latest.command == "search" and run.iterations_planned:
         iterations = f"{len(run.iterations)} of {counted(run.iterations_planned, 'iteration')}"
     return f"It has {counted(len(run.usd_after), 'evaluated candidate')}, from {iterations}."
-
-
-def _command(name: str, run: History, settings: Sequence[str] = ()) -> str:
-    run_word = f"run={run.path}" if name == "search" else str(run.path)
-    return shlex.join(["metaharness", name, run_word, *settings])
 
 
 def _has_task_from_python(header: Header) -> bool:

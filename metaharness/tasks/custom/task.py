@@ -14,7 +14,7 @@ from pydantic import PositiveFloat, PositiveInt
 from metaharness import faults
 from metaharness.data import splits
 from metaharness.data.dataset import MUST_PASS, Dataset, Item
-from metaharness.errors import UserError
+from metaharness.errors import UserError, last_line
 from metaharness.grading.grade import Grade
 from metaharness.grading.metrics import ANSWERS_OF_EACH_TYPE, Metric
 from metaharness.harness import Example
@@ -166,7 +166,7 @@ class Custom(Task):
                 grade = await episode.grade(answer)
             if not grade.error:
                 return
-            errors.append(grade.error.splitlines()[-1])
+            errors.append(last_line(grade.error))
         if item.target:
             raise UserError(f"The task's grade function fails on a target, {item.target[:60]!r}: {errors[0]}. Mend it.")
         if len(set(errors)) == 1:
