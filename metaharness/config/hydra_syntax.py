@@ -52,7 +52,8 @@ def _translate(override: Override, task: str) -> str:
         return str(override)
     if override.key in GROUPS:
         return _translate_choice(override, task)
-    prefix = "++" if has_free_key(override.key) else override.prefix
+    is_dict_of_free_keys = override.value.startswith("{") and has_free_key(f"{override.key}.")
+    prefix = "++" if has_free_key(override.key) or is_dict_of_free_keys else override.prefix
     return f"{prefix}{override.key}={_translate_value(override)}"
 
 

@@ -133,3 +133,9 @@ def test_other_values_from_python_keep_their_types():
     extra = {"ids": [1, 2], "top_p": 0.5, "store": False, "path": 7}
     config = new_config(Overrides.from_values({"model": "gpt-5.4", "model.extra": extra}))
     assert config.values["model"]["extra"] == extra
+
+
+def test_a_sample_may_name_a_split_that_the_default_sample_does_not():
+    sample = new_config(Overrides.parse(["data.sample={train:66}"])).settings.data.sample
+    assert sample["train"] == 66
+    assert sample == new_config(Overrides.parse(["data.sample.train=66"])).settings.data.sample
