@@ -80,7 +80,7 @@ async def _test(config: Config, reporter: Reporter) -> HeldOutResult:
             with _storing_no_winner(run):
                 estimate = _estimate_selection(run, evaluator, settings) + held_out_test.estimate()
             _announce(estimate, [settings.test.model_dump(), list(other_models)], run, evaluator, settings, reporter)
-            if not settings.smoke.running:
+            if not settings.smoke.running and not plan.winner_only:
                 _note_the_cheaper_test(held_out_test, reporter)
 
             chosen = await selection.select(run, evaluator, settings.winner, reporter)

@@ -2,10 +2,13 @@
 
 import re
 from itertools import count
+from pathlib import Path
 
 import pytest
-from scripted import COLOURS, text_of
+from scripted import COLOURS, Say, text_of
 from support import tickets
+
+from metaharness.runs.experience import failures_in
 
 
 def prompts_of(user, name, *overrides):
@@ -36,6 +39,31 @@ def test_ace_edits_its_playbook_and_counts_what_helped(user, protocol):
     playbook = f"[1] helpful={helped} harmful=0 :: Thirds are red\n[2] helpful=0 harmful=0 :: Trust in blue\n\n"
     assert f"Playbook:\n{playbook}" in prompts[-1]
     assert sum("Attempt: Used: [1]" in text and "Correct answer:" in text for text in prompts) == 9
+
+
+def test_ace_asks_nothing_about_an_empty_playbook_and_its_curator_sees_each_case(user):
+    user.server.script = lambda body: "red"
+    prompts = prompts_of(user, "ace")
+    assert not any("Used:" in text or "Helpful:" in text for text in prompts)
+    first_curation = next(text for text in prompts if "You curate" in text)
+    assert len(re.findall(r"Input: ticket \d+\nCorrect answer: \w+\nLesson: red", first_curation)) == 4
+
+
+def test_ace_leaves_the_items_that_it_used_out_of_its_answer(user):
+    user.server.script = lambda body: "grey\nUsed: [1] [4]"
+    folder = user("eval", "ace", *user.data, *user.model, "data.grader=exact", "--json").json["folder"]
+    assert {miss["answer"] for miss in failures_in(Path(folder))} == {"grey"}
+
+
+def test_mce_drops_the_half_line_of_notes_that_were_cut_off(user):
+    def script(body):
+        if text_of(body).startswith("Follow"):
+            return Say("- Lore\n- Half of a", finish="length")
+        return "red" if "Lore" in text_of(body) else "grey"
+
+    user.server.script = script
+    tickets("tickets", train=40)
+    assert "Notes:\n- Lore\n\nInput:" in prompts_of(user, "mce")[-1]
 
 
 def test_mce_crosses_scored_skills_and_keeps_the_context_that_validates(user):

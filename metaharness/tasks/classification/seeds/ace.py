@@ -14,6 +14,9 @@ BATCH = 4  # How many examples are answered before the playbook is edited.
 ALIKE = 0.85  # A new item that is this similar to an old one is a duplicate.
 PLAYBOOK_TOKENS = 12_000  # The playbook also gets no more than a third of the model's window.
 
+USED = re.compile(r"(?i)\**Used\W*:[ *]*(\[\d+\][ ,]*)+")  # As in "Used: [1] [4]".
+VOTES = re.compile(r"(?im)^\W*(helpful|harmful)\W*:(.*)")
+
 
 @dataclass
 class Item:
@@ -32,9 +35,12 @@ class Harness:
         for start in range(0, len(examples), BATCH):
             if ctx.calls_left < 2 * BATCH + 1:  # An attempt and a lesson for each example, and one call to edit.
                 break
-            lessons = self.reflect(examples[start : start + BATCH], ctx)
-            for lesson in lessons:
-                self.count_votes(lesson)
+            batch = examples[start : start + BATCH]
+            lessons = []
+            for example, reflection in zip(batch, self.reflect(batch, ctx), strict=True):
+                self.count_votes(reflection)
+                lesson = VOTES.sub("", reflection).strip()
+                lessons.append(f"Input: {example.input}\nCorrect answer: {example.target}\nLesson: {lesson}")
             lessons = ctx.fit(lessons, lambda lessons: self.curator_prompt(lessons, ctx))
             edits = ctx.llm(self.curator_prompt(lessons, ctx)).text
             self.apply_edits(edits)
@@ -44,10 +50,10 @@ class Harness:
         input = as_text(input, ctx.images)
         attempt = ctx.llm(self.generator_prompt(input, ctx), images=ctx.images).text
         ctx.log(attempt=attempt)  # The online protocol hands this back to `learn`.
-        return ctx.task.read_answer(attempt)
+        return ctx.task.read_answer(USED.sub("", attempt))
 
     def reflect(self, examples: list[Example], ctx: Context) -> list[str]:
-        """Return a lesson from each example. Those that `solve` has not attempted are attempted first."""
+        """Return a reflection on each example. Those that `solve` has not attempted are attempted first."""
         unanswered = [example for example in examples if example.prediction is None]
         new_attempts = ctx.llm_many([self.generator_prompt(example.input, ctx) for example in unanswered])
         prompts = []
@@ -56,9 +62,9 @@ class Harness:
             prompts.append(self.reflector_prompt(example, attempt))
         return [reply.text for reply in ctx.llm_many(prompts)]
 
-    def count_votes(self, lesson: str) -> None:
+    def count_votes(self, reflection: str) -> None:
         """Update the items' counts from lines such as "Helpful: [1] [4]"."""
-        for verdict, listed_ids in re.findall(r"(?im)^\W*(helpful|harmful)\W*:(.*)", lesson):
+        for verdict, listed_ids in VOTES.findall(reflection):
             ids = {int(id) for id in re.findall(r"\d{1,6}", listed_ids)}
             for id in ids & self.items.keys():
                 if verdict.lower() == "helpful":
@@ -99,24 +105,33 @@ class Harness:
 
     def generator_prompt(self, input: str, ctx: Context) -> str:
         labels = f"\nLabels: {', '.join(ctx.task.labels)}" if ctx.task.labels else ""
-        return (
-            f"{ctx.task.instruction}{labels}\n\nPlaybook:\n{self.playbook()}\n\nInput: {input}\n\n"
-            'Name the items that you use, as in "Used: [1] [4]". End with a line that starts "Answer:".'
-        )
+        playbook = ""
+        if self.items:
+            playbook = (
+                f"Playbook:\n{self.playbook()}\n\n"
+                'If you use any of these items, name them after your answer, as in "Used: [1] [4]".\n\n'
+            )
+        return f"{ctx.task.instruction}{labels}\n\n{playbook}Input: {input}\nAnswer:"
 
     def reflector_prompt(self, example: Example, attempt: str) -> str:
-        used_ids = [int(id) for id in re.findall(r"\[(\d{1,6})\]", attempt)]
+        used_ids = [int(id) for id in re.findall(r"\[(\d{1,6})\]", attempt) if int(id) in self.items]
+        judging = ""
+        if used_ids:  # Asked to judge no items, a small model would give the two lines and no lesson.
+            judging = (
+                f"Items used:\n{self.playbook(used_ids)}\n\n"
+                'First judge these items, in two lines: "Helpful: [ids]" and "Harmful: [ids]".\n'
+            )
         return (
-            f"Input: {example.input}\n\nAttempt: {attempt}\n\nCorrect answer: {example.target}\n\n"
-            f"Items used:\n{self.playbook(used_ids)}\n\n"
-            "Reflect: what went right or wrong, why, and what lesson would carry over to other inputs? "
-            'Then judge the items used, in two lines: "Helpful: [ids]" and "Harmful: [ids]".'
+            f"Input: {example.input}\n\nAttempt: {attempt}\n\nCorrect answer: {example.target}\n\n{judging}"
+            "Reflect: what in the input points to the correct answer? Give a short lesson that would carry over to "
+            "other inputs."
         )
 
     def curator_prompt(self, lessons: list[str], ctx: Context) -> str:
         reflections = "\n\n".join(lessons)
         return (
-            f"You curate a playbook for this task: {ctx.task.instruction}\n\nPlaybook:\n{self.playbook()}\n\n"
-            f"New reflections:\n{reflections}\n\nGive only the edits that they call for, one on each line, as "
-            '"ADD: a short, specific rule" or "UPDATE [id]: its new text". Repeat nothing that is already there.'
+            f"You curate a playbook for a model whose task is: {ctx.task.instruction!r}\n\n"
+            f"Playbook:\n{self.playbook()}\n\nNew lessons:\n\n{reflections}\n\n"
+            "Turn each new lesson into a short rule that says which kind of input has which answer. Write one line for "
+            'each rule, starting with "ADD:". To reword an item of the playbook, start with "UPDATE [id]:".'
         )

@@ -85,10 +85,10 @@ class Harness:
             for number, skill in enumerate(self.skills)
         )
         return ctx.llm(
-            f"A model must do this task: {ctx.task.instruction}\nA skill is a method for turning the model's graded "
-            f"attempts into notes that help it on new inputs. These have been tried:\n\n{history}\n\n"
+            f"A model's task is: {ctx.task.instruction!r}\nIt is helped by notes, which are written from its graded "
+            f"attempts. A skill says how to write those notes. These have been tried:\n\n{history}\n\n"
             "Write a new skill. Cross the parts that raised validation scores, and drop what overfits or did not help. "
-            "Say what to look for in the attempts, and how to organise the notes. Reply with the skill alone."
+            "Give it as a few numbered steps: what to look for in the attempts, and how to organise the notes."
         ).text
 
     def revise(self, notes: str, skill: str, attempts: list[str], ctx: Context) -> str:
@@ -97,12 +97,17 @@ class Harness:
         def prompt(attempts: list[str]) -> str:
             graded = "\n\n".join(attempts)
             return (
-                f"Follow this skill:\n{skill}\n\nThe task: {ctx.task.instruction}\n\nNotes so far:\n{notes}\n\n"
-                f"Graded attempts:\n{graded}\n\nReply with the whole of the revised notes, and nothing else."
+                f"Follow this skill:\n{skill}\n\nA model's task is: {ctx.task.instruction!r}\n\n"
+                f"Its graded attempts:\n{graded}\n\nNotes so far:\n{notes or '(none)'}\n\n"
+                "Write the whole of the revised notes, as a list. They should say which kinds of input have which "
+                "correct answer. Do not copy the attempts."
             )
 
         attempts = ctx.fit(attempts, prompt)
-        revised = ctx.llm(prompt(attempts)).text.strip()
+        reply = ctx.llm(prompt(attempts))
+        revised = reply.text.strip()
+        if reply.truncated:  # Half of a note could mislead.
+            revised, _, _ = revised.rpartition("\n")
         # Fitting a list of characters cuts the text to the token limit.
         characters = ctx.fit(list(revised), "".join, max_tokens=min(NOTES_TOKENS, ctx.window // 4))
         return "".join(characters) if characters else notes
