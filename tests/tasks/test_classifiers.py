@@ -55,6 +55,12 @@ def test_ace_leaves_the_items_that_it_used_out_of_its_answer(user):
     assert {miss["answer"] for miss in failures_in(Path(folder))} == {"grey"}
 
 
+def test_ace_drops_the_half_of_a_rule_that_was_cut_off(user):
+    cut_off = Say("ADD: Thirds are red\nADD: Half of a", finish="length")
+    user.server.script = lambda body: cut_off if "You curate" in text_of(body) else "red"
+    assert ":: Thirds are red\n\n" in prompts_of(user, "ace")[-1]
+
+
 def test_mce_drops_the_half_line_of_notes_that_were_cut_off(user):
     def script(body):
         if text_of(body).startswith("Follow"):

@@ -42,7 +42,10 @@ class Harness:
                 lesson = VOTES.sub("", reflection).strip()
                 lessons.append(f"Input: {example.input}\nCorrect answer: {example.target}\nLesson: {lesson}")
             lessons = ctx.fit(lessons, lambda lessons: self.curator_prompt(lessons, ctx))
-            edits = ctx.llm(self.curator_prompt(lessons, ctx)).text
+            reply = ctx.llm(self.curator_prompt(lessons, ctx))
+            edits = reply.text
+            if reply.truncated:  # Half of a rule could mislead.
+                edits, _, _ = edits.rpartition("\n")
             self.apply_edits(edits)
             self.prune(ctx)
 

@@ -94,12 +94,14 @@ class Harness:
     def revise(self, notes: str, skill: str, attempts: list[str], ctx: Context) -> str:
         """Have the model follow the skill on these attempts, and return the revised notes."""
 
+        old_notes = f"Notes so far:\n{notes}\n\n" if notes else ""
+
         def prompt(attempts: list[str]) -> str:
             graded = "\n\n".join(attempts)
             return (
                 f"Follow this skill:\n{skill}\n\nA model's task is: {ctx.task.instruction!r}\n\n"
-                f"Its graded attempts:\n{graded}\n\nNotes so far:\n{notes or '(none)'}\n\n"
-                "Write the whole of the revised notes, as a list. They should say which kinds of input have which "
+                f"Its graded attempts:\n{graded}\n\n{old_notes}"
+                "Write the model's new notes in full, as a list. They should say which kinds of input have which "
                 "correct answer. Do not copy the attempts."
             )
 
