@@ -4,6 +4,7 @@ The package blocks, so it runs on a thread, and hands each coroutine that it nee
 """
 
 import asyncio
+import re
 import threading
 from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import suppress
@@ -53,7 +54,9 @@ class _Adapter:
     def reflect(self, prompt: str) -> str:
         self._has_new_proposal = True
         self._rounds_without_proposal = 0
-        return self._await_on_host(self._search.call_model([{"role": "user", "content": prompt}]))
+        reply = self._await_on_host(self._search.call_model([{"role": "user", "content": prompt}]))
+        # The package would leave a part of a longer fence in the code, which a model uses if its code holds a fence.
+        return re.sub(r"(?m)^`{4,}", "```", reply)
 
     def evaluate(self, batch: list[ExampleKey], candidate: dict[str, str], capture_traces: bool = False) -> Any:
         from gepa import EvaluationBatch

@@ -17,7 +17,7 @@ from metaharness.search.skill import render_contract
 _GOAL = "A harness is the code around a frozen language model. Raise its score, and waste no tokens in its prompts."
 REPLY_FORM = "Reply with one whole harness file, in a ```python block."
 
-_CODE_BLOCK = re.compile(r"^```\w*\n(.*?)^```", re.DOTALL | re.MULTILINE)
+_CODE_BLOCK = re.compile(r"^(?P<fence>`{3,})\w*\n(?P<code>.*?)^(?P=fence)", re.DOTALL | re.MULTILINE)
 
 
 class RivalSearch:
@@ -63,8 +63,7 @@ class RivalSearch:
         shown = f"This harness scores {parent.search_result.score:.3f}:\n\n```python\n{self.source_of(parent)}\n```"
         prompt = f"{self.task_description}\n\n{shown}\n\nWrite a better one. {REPLY_FORM}"
         reply = await self.call_model([{"role": "user", "content": prompt}])
-        code = max(_CODE_BLOCK.findall(reply), key=len, default=reply)
-        await self.submit(code, parent=parent.id)
+        await self.submit(_code_in(reply), parent=parent.id)
 
     async def submit(
         self, code: str, parent: int | None = None, examples: Sequence[ExampleKey] | None = None
@@ -121,6 +120,11 @@ class RivalSearch:
             candidate for candidate in self.run.candidates.values() if _comparable(self.source_of(candidate)) == wanted
         ]
         return min(same, key=lambda candidate: not candidate.accepted, default=None)
+
+
+def _code_in(reply: str) -> str:
+    """Return the longest block of code in a reply, or the whole reply if it has none."""
+    return max((block["code"] for block in _CODE_BLOCK.finditer(reply)), key=len, default=reply)
 
 
 def _describe_call(event: dict[str, Any]) -> dict[str, Any]:

@@ -107,3 +107,9 @@ def test_as_recommended_a_rival_sees_calls_and_pays_little_for_a_bad_proposal(us
     first_prompt = text_of(mind.requests[0])
     assert "Model calls" in first_prompt
     assert re.search(r"(ticket 6\d+ ?){5}", first_prompt)
+
+
+@pytest.mark.parametrize("rival", ["best_of_n", "gepa"])
+def test_code_that_holds_a_fence_may_come_in_a_longer_one(user, mind, settings, rival):
+    mind.script = lambda body: f'````python\n{repeating(9)}SHOWN = """\n```\n"""\n````'
+    assert user.search(*settings, f"optimiser={rival}", "budget.iterations=1").json["best"]["origin"] == rival
