@@ -9,7 +9,7 @@ from metaharness.models import prices
 from metaharness.models.base import Model
 from metaharness.runs.history import History
 from metaharness.runs.records import Candidate, frontier
-from metaharness.search.settings import Budget
+from metaharness.search.settings import Budget, SearchPlan
 
 DEFAULT_USD = 25.0
 
@@ -47,6 +47,20 @@ def examples_committed(run: History, search_size: int) -> int:
     """Return what `examples_evaluated` will be if every unfinished candidate goes on to the end."""
     unfinished = [candidate for candidate in run.unfinished if not candidate.is_seed]
     return examples_evaluated(run) + sum(search_size - _examples_scored(candidate, run) for candidate in unfinished)
+
+
+def expected_iterations_left(run: History, plan: SearchPlan, search_size: int) -> int:
+    """Return how many more iterations there will be, if they use up `budget.examples` as fast as the earlier ones."""
+    allowed = max(0, plan.iterations - len(run.iterations))
+    if plan.examples is None:
+        return allowed
+    committed = examples_committed(run, search_size)
+    most_per_iteration = plan.candidates * search_size
+    spare = plan.examples - committed - most_per_iteration  # The last iteration needs room to be evaluated in full.
+    if spare < 0:
+        return 0
+    usual_per_iteration = committed / len(run.iterations) if committed else most_per_iteration
+    return min(allowed, 1 + int(spare / usual_per_iteration))
 
 
 def _examples_scored(candidate: Candidate, run: History) -> int:

@@ -11,6 +11,7 @@ from metaharness.reporter import Reporter
 from metaharness.runs.experience import commonest_error
 from metaharness.runs.history import History
 from metaharness.runs.records import Candidate
+from metaharness.search.budget import expected_iterations_left
 from metaharness.search.settings import SearchPlan
 
 
@@ -65,7 +66,7 @@ class SearchProgress:
 
     @property
     def _turns_left(self) -> int:
-        return max(0, self._plan.iterations - len(self._run.iterations))
+        return expected_iterations_left(self._run, self._plan, len(self._evaluator.examples("search")))
 
     def _announce_evaluations(self) -> None:
         labels = ", ".join(self._run.candidates[candidate_id].label for candidate_id in self._trials_done)

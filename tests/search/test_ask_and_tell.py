@@ -15,6 +15,7 @@ from metaharness.heldout.testing import HeldOutPlan, HeldOutTest
 from metaharness.reporter import SilentReporter
 from metaharness.runs.history import History
 from metaharness.runs.objective import Objective
+from metaharness.search.budget import expected_iterations_left
 from metaharness.search.loop import optimise
 
 pytestmark = pytest.mark.fast
@@ -143,3 +144,15 @@ def test_the_winner_is_chosen_within_its_limits_and_then_tested(max_context, win
         result = asyncio.run(search_and_test(search))
     assert result.winner.name == winner
     assert result.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("examples", "at_first", "after_one_candidate"),
+    [(None, 60, 59), (200, 5, 8), (50, 1, 0), (10_000, 60, 59)],
+)
+def test_the_iterations_expected_allow_for_the_budget_of_examples(examples, at_first, after_one_candidate):
+    with open_search(iterations=60, examples=examples) as search:
+        assert expected_iterations_left(search.run, search.plan, search_size=20) == at_first
+    run_loop(ScriptedProposer({"better": BETTER}), iterations=1)
+    with open_search(iterations=60, examples=examples) as search:
+        assert expected_iterations_left(search.run, search.plan, search_size=20) == after_one_candidate
