@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaharness.heldout.statistics import exceeds_standard_error, gain_between
+from metaharness.heldout.statistics import Scores, exceeds_standard_error, gain_between
 
 SEARCH_EXAMPLES = 100
 SELECT_EXAMPLES = 60  # The default splits have these proportions.
@@ -35,6 +35,10 @@ class Harness:
     select_scores: np.ndarray
     lead_held: bool | None = None
     is_scored_on_select: bool = False
+
+    @property
+    def select_scores_by_example(self) -> Scores:
+        return {"set": {str(number): float(score) for number, score in enumerate(self.select_scores)}}
 
     @property
     def true_points(self) -> float:
@@ -78,9 +82,10 @@ class Simulation:
         if leader is to_beat:
             return
         self.evaluations += SELECT_EXAMPLES * sum(not harness.is_scored_on_select for harness in (leader, to_beat))
-        leader.is_scored_on_select = to_beat.is_scored_on_select = True
-        new, old = ([{"set": dict(enumerate(map(float, harness.select_scores)))}] for harness in (leader, to_beat))
-        leader.lead_held = exceeds_standard_error(gain_between(new, old))
+        leader.is_scored_on_select = True
+        to_beat.is_scored_on_select = True
+        gain = gain_between([leader.select_scores_by_example], [to_beat.select_scores_by_example])
+        leader.lead_held = exceeds_standard_error(gain)
 
     def finalists(self) -> list[Harness]:
         held = [harness for harness in self.harnesses if harness.lead_held]

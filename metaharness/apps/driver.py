@@ -88,7 +88,8 @@ class Driver:
             process.communicate(stdin.encode(errors="replace"))
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
-            output, errors = (_text_of(file) for file in (output_file, errors_file))
+            output = _text_of(output_file)
+            errors = _text_of(errors_file)
         if process.returncode != 0:
             end_of_output = f"{output}{errors}".strip()[-_ERROR_CHARACTERS:]
             raise CommandFailed(f"{end_of_output}\n`{line}` ended with code {process.returncode}".strip())

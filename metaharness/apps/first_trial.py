@@ -23,6 +23,13 @@ _ERROR_LINE = re.compile(r"^[\w.]*(Error|Exception)\b.*", re.MULTILINE)
 _MISSING_PACKAGE = re.compile(r"(?:No module named|Cannot find (?:module|package)) '([^']+)'")
 _MISSING_PROGRAM = re.compile(r"([^\s:]+): (?:command )?not found")
 _MISSING_FILE = re.compile(r"(?:No such file or directory|Permission denied)(?::|, \w+) '([^']+)'", re.IGNORECASE)
+_UNREACHABLE_HOST = re.compile(
+    r"""
+      Name[ ]or[ ]service[ ]not[ ]known | name[ ]resolution | ENOTFOUND | EAI_AGAIN   # Its name cannot be looked up.
+    | (?i:connect) .* (Errno[ ]13 | EACCES)                                           # The sandbox has refused it.
+    """,
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -118,7 +125,8 @@ def _advice(tried: _Try, application: Application) -> str:
 
 def _advice_on_error(error: str, application: Application) -> str | None:
     package = _MISSING_PACKAGE.search(error)
-    if package and f"{application.settings.entry}.".replace(":", ".").startswith(f"{package[1]}."):
+    entry_module, _, _ = (application.settings.entry or "").partition(":")
+    if package and f"{entry_module}.".startswith(f"{package[1]}."):  # It is that module, or a package above it.
         return f"{application.tree.path} has no module {package[1]}, or git ignores it: correct app.entry or app.path."
     if package:
         return (
@@ -138,9 +146,7 @@ def _advice_on_error(error: str, application: Application) -> str | None:
             return f"It needs the variable {name}: grant it with 'app.env=[{name}]'."
     if "multiprocessing" in error:
         return "The sandbox has no shared memory, which `multiprocessing` needs: use threads, or `subprocess`."
-    if re.search(
-        r"Name or service not known|name resolution|ENOTFOUND|EAI_AGAIN|(?i:connect).*(Errno 13|EACCES)", error
-    ):
+    if _UNREACHABLE_HOST.search(error):
         return "It may want a host: grant that with app.hosts, and have its client use HTTPS_PROXY."
     return None
 

@@ -126,10 +126,9 @@ class Pool:
             if self._settings.entry:
                 answer = await process.run(self._calls_for(job), "call", input=input, seed=seed)
             else:
-                line = self._settings.command
-                answer = _answer_in(
-                    await process.run(self._calls_for(job), "run", line=line, stdin=as_json_text(input))
-                )
+                stdin = as_json_text(input)
+                output = await process.run(self._calls_for(job), "run", line=self._settings.command, stdin=stdin)
+                answer = _answer_in(output)
         finally:
             if process.is_usable:
                 self._idle.put_nowait(process)

@@ -27,7 +27,7 @@ def with_images_found(item: Item, folders: Sequence[Path]) -> Item:
 
 
 def dataset_with_images(dataset: Dataset, folders: Sequence[Path]) -> Dataset:
-    """Do that for every example, and add a note on any that names a file which is not there."""
+    """Note the image files that each example names, and add a warning if some of them are not there."""
     if not dataset.has_json_inputs:
         return dataset
     splits = {name: [with_images_found(item, folders) for item in items] for name, items in dataset.splits.items()}

@@ -10,7 +10,7 @@ from metaharness.harness.values import is_conversation
 
 def records_in(document: dict[str, Any], path: Path, wanted: Columns) -> list[Any]:
     """Return the rows of the table that an object holds. If it holds none, it is itself the only row."""
-    names = {normalise_name(name) for names in wanted.required.values() for name in names}
+    names = {normalise_name(name) for alternatives in wanted.required.values() for name in alternatives}
     has_wanted_key = any(normalise_name(key) in names for key in document)
     if wanted.takes_structure and is_conversation(document.get(LOGGED_MESSAGES)):
         return [document]

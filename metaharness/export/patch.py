@@ -77,11 +77,9 @@ def make_branch(application: Application, change: AppChange, message: str, branc
 
     base_tree = _tree_with(application, None, original.commit, original_paths)
     had_uncommitted_changes = base_tree != git(folder, "rev-parse", f"{original.commit}^{{tree}}")
-    base = (
-        _commit(folder, base_tree, original.commit, _UNCOMMITTED_MESSAGE)
-        if had_uncommitted_changes
-        else original.commit
-    )
+    base = original.commit
+    if had_uncommitted_changes:
+        base = _commit(folder, base_tree, original.commit, _UNCOMMITTED_MESSAGE)
     tree = _tree_with(application, change, base, [*change.others, *change.deleted])
     git(folder, "branch", "--no-track", branch, _commit(folder, tree, base, message))
     return had_uncommitted_changes
@@ -128,18 +126,19 @@ def _describe_cost(run: History, candidate: Candidate) -> str:
     if not (before["examples"] and after["examples"]):
         return "Cost: not known, since it was not scored in full."
 
-    def figures(row: Mapping[str, Any]) -> dict[str, str]:
-        known = {
-            "context tokens": f"{row['context_tokens']:,.0f}",
-            "completion tokens": f"{row['completion_tokens']:,.0f}",
-            "calls": f"{row['calls'] / (row['examples'] * row['trials']):.2f}",
-            "seconds": f"{row['seconds']:.2f}",
-        }
-        return known | ({"dollars": f"{row['usd']:.6f}"} if row["usd"] is not None else {})
-
-    changes = [
-        f"{name} {figures(before)[name]} -> {value}"
-        for name, value in figures(after).items()
-        if name in figures(before)
-    ]
+    old_costs = _costs_of_an_example(before)
+    new_costs = _costs_of_an_example(after)
+    changes = [f"{name} {old_costs[name]} -> {cost}" for name, cost in new_costs.items() if name in old_costs]
     return f"Cost of a {split} example, from the original to this: {', '.join(changes)}."
+
+
+def _costs_of_an_example(result: Mapping[str, Any]) -> dict[str, str]:
+    costs = {
+        "context tokens": f"{result['context_tokens']:,.0f}",
+        "completion tokens": f"{result['completion_tokens']:,.0f}",
+        "calls": f"{result['calls'] / (result['examples'] * result['trials']):.2f}",
+        "seconds": f"{result['seconds']:.2f}",
+    }
+    if result["usd"] is not None:
+        costs["dollars"] = f"{result['usd']:.6f}"
+    return costs

@@ -219,16 +219,13 @@ def _requirements(source: str, settings: dict[str, Any]) -> list[str]:
 def _how_it_runs(settings: dict[str, Any], checked: dict[str, Any], examples: int) -> str:
     prefix = settings["sdk"].upper()
     paragraphs = [
-        "**This package runs model-written code in your process, "
-        "with no sandbox.** Read `harness.py` before you import "
-        "it. `state.pickle`, which that code wrote, is unpickled on import, so it is as trusted as the code is.",
-        f"It needs what `requirements.txt` lists. It reads `{prefix}_API_KEY` and `{prefix}_BASE_URL`, "
-        "or takes a client, "
-        "as in `solve(input, client=client)`. `await asolve(input)` does the same without blocking. "
-        "`settings.json` has "
-        "the model's name and its defaults, and any address that the search was given.",
-        f"On {examples} search examples, "
-        "it sent the same prompts and gave the same answers as the harness that was scored.",
+        "**This package runs model-written code in your process, with no sandbox.** Read `harness.py` before you "
+        "import it. `state.pickle`, which that code wrote, is unpickled on import, so it is as trusted as the code is.",
+        f"It needs what `requirements.txt` lists. It reads `{prefix}_API_KEY` and `{prefix}_BASE_URL`, or takes a "
+        "client, as in `solve(input, client=client)`. `await asolve(input)` does the same without blocking. "
+        "`settings.json` has the model's name and its defaults, and any address that the search was given.",
+        f"On {examples} search examples, it sent the same prompts and gave the same answers as the harness that was "
+        "scored.",
     ]
     if checked["changes_itself"]:
         paragraphs.append(
@@ -237,7 +234,6 @@ def _how_it_runs(settings: dict[str, Any], checked: dict[str, Any], examples: in
     if checked["changes_its_module"]:
         paragraphs.append(
             "Warning: the harness changes variables of its module or its class as it solves. "
-            "In the search each example "
-            "had its own copy of those, and here all calls share them."
+            "In the search each example had its own copy of those, and here all calls share them."
         )
     return "".join(f"\n{textwrap.fill(paragraph, 120)}\n" for paragraph in paragraphs)

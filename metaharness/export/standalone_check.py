@@ -11,7 +11,6 @@ import json
 import os
 import sys
 import types
-from collections.abc import Callable
 from typing import Any
 
 from metaharness.evaluation.harness_runner import seed_everything
@@ -52,7 +51,8 @@ def save(folder: str, steps: list[Step]) -> dict[str, Any]:
     package = types.ModuleType(os.path.basename(folder))  # Its `__init__.py` would load the state, and there is none.
     package.__path__ = [folder]
     sys.modules[package.__name__] = package
-    helpers, state = (importlib.import_module(f".{name}", package.__name__) for name in ("helpers", "state"))
+    helpers = importlib.import_module(".helpers", package.__name__)
+    state = importlib.import_module(".state", package.__name__)
     loading, *learning = steps
     helpers.answers.reader_version = loading["arguments"]["reader_version"]
     task = helpers.TaskInfo(**loading["arguments"]["task"])
@@ -79,21 +79,22 @@ def check(folder: str, steps: list[Step]) -> dict[str, Any]:
     for step in steps:
         if changes_itself:
             package.SETTINGS["restores_state_for_each_call"] = True
-        learned_before = _or_none(lambda: state.dumps(package.LEARNED))
+        learned_before = _what_is_learned(package)
         replay = Replay(step, package.ModelError)
         seed_everything(step["arguments"]["seed"])
         answer = package.solve_with(step["arguments"]["input"], replay)
         replay.check_all_were_made()
         if json.loads(json.dumps(answer, default=_as_plain_value)) != step["value"]:
             raise Mismatch("it gives another answer")
-        changes_itself = changes_itself or _or_none(lambda: state.dumps(package.LEARNED)) != learned_before
+        changes_itself = changes_itself or _what_is_learned(package) != learned_before
     changes_its_module = state.pickled_variables(package.harness) != variables_at_first
     return {"changes_itself": changes_itself, "changes_its_module": changes_its_module}
 
 
-def _or_none(dump: Callable[[], bytes]) -> bytes | None:
+def _what_is_learned(package: types.ModuleType) -> bytes | None:
+    """Return the harness's present state as bytes, or None if it cannot be pickled."""
     try:
-        return dump()
+        return bytes(package.state.dumps(package.LEARNED))
     except Exception:
         return None
 

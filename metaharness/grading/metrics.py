@@ -97,9 +97,8 @@ def _f1(answers: Sequence[GradedAnswer], dataset: Dataset, *, average: str) -> f
         labels = sorted(set().union(*counted_sets))
         # With one column, scikit-learn would take the matrix for a plain list of labels. So there is a spare one.
         binarizer = MultiLabelBinarizer(classes=[*labels, None])
-        true, predicted = (
-            binarizer.fit_transform([part.intersection(labels) for part in sets]) for sets in (targets, predictions)
-        )
+        true = binarizer.fit_transform([target.intersection(labels) for target in targets])
+        predicted = binarizer.transform([prediction.intersection(labels) for prediction in predictions])
         return float(f1_score(true, predicted, labels=range(len(labels)), average=average, zero_division=0))
     true, predicted = _numbered(targets, predictions)
     counted = sorted(set(true)) if average == "macro" else None
@@ -115,7 +114,7 @@ def _balanced_accuracy(answers: Sequence[GradedAnswer], dataset: Dataset) -> flo
 
 
 def _targets_and_predictions(answers: Sequence[GradedAnswer], dataset: Dataset) -> tuple[list[Any], list[Any]]:
-    """Read both as the grader does. Where it has the last word: an answer that it accepts counts as the target."""
+    """Read both as the grader does. An answer counts as the target if, and only if, the grader accepted it."""
     targets = []
     predictions = []
     for item, answer, score in answers:

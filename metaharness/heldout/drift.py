@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 
 from metaharness.concurrency import run_concurrently
@@ -49,7 +49,8 @@ async def check(calls: Sequence[StoredCall], gateway: Gateway) -> Drift:
 def stored_calls(folders: Sequence[Path], gateway: Gateway, *, only_at_temperature_0: bool) -> list[StoredCall]:
     """Return a sample of the calls in some evaluations' traces, drawn in turn from each."""
     samples = [_sample_of(folder, gateway, only_at_temperature_0) for folder in folders]
-    return [call for call in chain(*zip_longest(*samples)) if call][:MAX_CALLS]
+    in_turn = [call for calls in zip_longest(*samples) for call in calls if call]
+    return in_turn[:MAX_CALLS]
 
 
 def _sample_of(folder: Path, gateway: Gateway, only_at_temperature_0: bool) -> list[StoredCall]:

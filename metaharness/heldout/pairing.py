@@ -36,21 +36,17 @@ class Pair:
         They are sound if that test measured these same two together, or if a fresh sample gives the same replies.
         Return what the sample showed, if one was drawn and the results were kept.
         """
-        own_folders = list(self.files_by_folder)
-        if not any(read_outcomes(folder) for folder in own_folders):
-            own_folders = sorted(file.parent for file in own_folders[0].parent.glob("*/scores.jsonl"))
-        were_together = (
-            was_last_tested and self._are_in_step(evaluator) and not self.stored.have_other_limits(evaluator)
-        )
+        folders = self._folders_with_results()
+        has_same_limits = not self.stored.have_other_limits(evaluator)
+        were_together = was_last_tested and self._are_in_step(evaluator) and has_same_limits
 
         found = None
         if drift.can_drift(evaluator.gateway):
-            calls = drift.stored_calls(own_folders, evaluator.gateway, only_at_temperature_0=were_together)
+            calls = drift.stored_calls(folders, evaluator.gateway, only_at_temperature_0=were_together)
+            model_was_called = any(outcome.calls for folder in folders for outcome in read_outcomes(folder))
             if calls:
                 found = await drift.check(calls, evaluator.gateway)
-            elif not were_together and any(
-                outcome.calls for folder in own_folders for outcome in read_outcomes(folder)
-            ):
+            elif model_was_called and not were_together:
                 self.reporter.note("No stored reply can be checked against the model, so the test measures afresh.")
                 self.stored.start_afresh()
         if found and found.differing and not were_together:
@@ -96,6 +92,13 @@ class Pair:
 
             await run_concurrently(work_through_queue() for _ in range(evaluator.workers.slots.size))
             await _check_borrowed_replies(evaluator, at_least=1)
+
+    def _folders_with_results(self) -> list[Path]:
+        """Return the folders of these two or, if those are empty, the folders of the harnesses tested before."""
+        own_folders = list(self.files_by_folder)
+        if any(read_outcomes(folder) for folder in own_folders):
+            return own_folders
+        return sorted(file.parent for file in own_folders[0].parent.glob("*/scores.jsonl"))
 
     def _are_in_step(self, evaluator: Evaluator) -> bool:
         """Return whether the two have results for the same examples, but for those that were in progress."""

@@ -7,12 +7,13 @@ from metaharness.harness.values import as_json_text
 from metaharness.report.terminal import print_lines
 from metaharness.report.words import one_line
 from metaharness.runs.misses import GROUPINGS, UNCLUSTERED, Group, Miss
+from metaharness.shortening import without_middle
 
 _GROUPS_SHOWN = 5
 _SMALLEST_GROUP_SHOWN = 3  # Two misses are often alike by chance.
 _EXAMPLES_NAMED = 8
 _SOLVERS_NAMED = 3
-_CHARACTERS_AT_EACH_END = 150
+_DETAIL_CHARACTERS = 300
 
 
 def print_overview(label: str, misses: Sequence[Miss], limit: int) -> None:
@@ -65,12 +66,5 @@ def _print_misses(misses: Sequence[Miss]) -> None:
         if miss.get("solved_by"):
             details["solved"] = f"by {', '.join(miss['solved_by'][:_SOLVERS_NAMED])}"
         for name, text in details.items():
-            print_lines(f"  {name + ':':8}{_both_ends(text)}")
-
-
-def _both_ends(text: str) -> str:
-    """The end of a long answer is often the part that is graded."""
-    line = " ".join(text.split())
-    if len(line) <= 2 * _CHARACTERS_AT_EACH_END:
-        return line
-    return f"{line[:_CHARACTERS_AT_EACH_END]} [...] {line[-_CHARACTERS_AT_EACH_END:]}"
+            line = " ".join(text.split())
+            print_lines(f"  {name + ':':8}{without_middle(line, _DETAIL_CHARACTERS)}")

@@ -87,7 +87,8 @@ def _grouped(misses: Sequence[Miss], name_of: Callable[[Miss], str]) -> list[Gro
     by_name = defaultdict(list)
     for miss in misses:
         by_name[name_of(miss)].append(miss)
-    return sorted((Group(*named) for named in by_name.items()), key=lambda group: -len(group.misses))
+    groups = [Group(name, members) for name, members in by_name.items()]
+    return sorted(groups, key=lambda group: -len(group.misses))
 
 
 def _distinctive_words(members: Sequence[str], all_texts: Sequence[str]) -> str:

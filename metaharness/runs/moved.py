@@ -7,7 +7,16 @@ from typing import Any
 
 _LEVELS = 3  # A run lies at most this many folders below the top of its project, as in runs/study/arm.
 # An absolute path that is a whole value, or stands after `=`, a space, a quote, a bracket or a comma.
-_PATH_IN_A_COMMAND = re.compile(r"""(?<=')/[^']+|(?<=")/[^"]+|(?<![^\s=\[,])/[^\s,\]'"]+""")
+_PATH_IN_A_COMMAND = re.compile(
+    r"""
+      (?<=') /[^']+
+    | (?<=") /[^"]+
+    | (?<![^\s=\[,]) /[^\s,\]'"]+
+    """,
+    re.VERBOSE,
+)
+_KEYS_OF_PATH_LISTS = ("notes", "runs", "also", "readable")  # In an override, such a list is one text.
+_KEYS_OF_PATHS = ("path", "python", "must_pass", *_KEYS_OF_PATH_LISTS)
 
 
 def relocated(value: Any, run_path: Path, key: str = "") -> Any:
@@ -24,9 +33,9 @@ def relocated(value: Any, run_path: Path, key: str = "") -> Any:
     if key == "_target_" and value.startswith("/"):
         file, colon, name = value.rpartition(":")
         return new_place(file, run_path) + colon + name
-    if key in ("path", "python", "must_pass", "notes", "runs", "also", "readable") and value.startswith("/"):
+    if key in _KEYS_OF_PATHS and value.startswith("/"):
         return new_place(value, run_path)
-    if key in ("command", "notes", "runs", "also", "readable"):
+    if key == "command" or key in _KEYS_OF_PATH_LISTS:
         return _PATH_IN_A_COMMAND.sub(lambda path: new_place(path.group(), run_path), value)
     return value
 

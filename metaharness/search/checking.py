@@ -51,18 +51,11 @@ async def replay(evaluator: Evaluator, files: HarnessFiles) -> dict[str, Any]:
         folder = Path(scratch)
         async with open_evaluation(evaluator, files, "search", folder, lambda done: None) as evaluation:
             outcomes = await evaluation.score(evaluator.examples("search"))
-        unrecorded = {}
-        for dataset, example in [
-            *((dataset.name, "learn") for dataset in evaluator.datasets),
-            *evaluator.examples("search"),
-        ]:
-            prompt = _unrecorded_prompt(trace_path(folder, dataset, example))
-            if prompt is not None:
-                unrecorded[f"{dataset}/{example}"] = prompt
+        unrecorded = _unrecorded_prompts(evaluator, folder)
         graded = [
             outcome
             for outcome in outcomes
-            if not unrecorded.keys() & {f"{outcome.dataset}/{outcome.example}", f"{outcome.dataset}/learn"}
+            if f"{outcome.dataset}/{outcome.example}" not in unrecorded and f"{outcome.dataset}/learn" not in unrecorded
         ]
         graded_keys = {outcome.key for outcome in graded}
         missed = [miss for miss in failures_in(folder) if (miss["dataset"], miss["example"]) in graded_keys]
@@ -83,9 +76,13 @@ def _recorded_replies(real: Gateway) -> Gateway:
     return gateway
 
 
-def _unrecorded_prompt(trace: Path) -> str | None:
-    """Return the end of the first prompt in a trace that had no recording."""
-    for event in read_trace(trace):
-        if event["event"] == "llm" and event.get("refused") == _NO_RECORDING:
-            return as_text(event["messages"])[-_PROMPT_CHARACTERS:]
-    return None
+def _unrecorded_prompts(evaluator: Evaluator, folder: Path) -> dict[str, str]:
+    """Return the end of each trace's first prompt that had no recording, by DATASET/EXAMPLE or DATASET/learn."""
+    learning = [(dataset.name, "learn") for dataset in evaluator.datasets]
+    prompts = {}
+    for dataset, example in [*learning, *evaluator.examples("search")]:
+        for event in read_trace(trace_path(folder, dataset, example)):
+            if event["event"] == "llm" and event.get("refused") == _NO_RECORDING:
+                prompts[f"{dataset}/{example}"] = as_text(event["messages"])[-_PROMPT_CHARACTERS:]
+                break
+    return prompts

@@ -23,7 +23,7 @@ def describe_score_and_cost(evaluator: Evaluator) -> str:
     )
 
 
-def describe_user_s_wishes(evaluator: Evaluator) -> str:
+def describe_wishes(evaluator: Evaluator) -> str:
     """Return a section on the goal and the winner's limits, or an empty string if the user has set none."""
     objective = evaluator.objective
     conditions = []

@@ -11,7 +11,7 @@ from metaharness.evaluation.evaluator import Evaluator
 from metaharness.evaluation.limits import Limits
 from metaharness.harness import is_conversation
 from metaharness.runs.records import Candidate
-from metaharness.search.objectives import describe_score_and_cost, describe_user_s_wishes
+from metaharness.search.objectives import describe_score_and_cost, describe_wishes
 from metaharness.search.settings import SearchPlan
 from metaharness.search.tools_skill import describe_tools
 from metaharness.tasks.base import Task
@@ -87,10 +87,9 @@ def describe_starts(suggested: Candidate, of_others: Sequence[Candidate]) -> str
     if of_others:
         others = f" Others are working from {', '.join(dict.fromkeys(f'`{other.label}`' for other in of_others))} now."
     return (
-        "\n## Other proposers\n\nSeveral proposers work on this search at once, "
-        "and a `pending` candidate is still being "
-        f"evaluated.{others} So that you do not repeat their work, consider starting from `{suggested.label}`. "
-        "The choice is yours.\n"
+        "\n## Other proposers\n\n"
+        f"Several proposers work on this search at once, and a `pending` candidate is still being evaluated.{others} "
+        f"So that you do not repeat their work, consider starting from `{suggested.label}`. The choice is yours.\n"
     )
 
 
@@ -116,7 +115,7 @@ def render_contract(evaluator: Evaluator) -> str:
         "protocol": _PROTOCOLS[evaluator.protocol],
         "isolation": _REUSED_FORKS if evaluator.workers.reuses_forks else _FRESH_FORKS,
         "task": evaluator.task.skill,
-        "wishes": describe_user_s_wishes(evaluator),
+        "wishes": describe_wishes(evaluator),
         "datasets": "\n".join(["The data sets of this run:\n", *dataset_lines]),
     }
     return _fill_template("contract.md", values)
@@ -153,25 +152,21 @@ def _about_the_application(evaluator: Evaluator, workers: AppWorkers) -> dict[st
         "models": ", ".join(f"`{name}`" for name in workers.models.chat),
         "window": f"{evaluator.gateway.window:,}",
         "granted": f" When it is evaluated, it is also granted {', '.join(granted)}. You are not." if granted else "",
-        "wishes": describe_user_s_wishes(evaluator),
+        "wishes": describe_wishes(evaluator),
         "datasets": "\n".join(_describe_for_application(dataset) for dataset in evaluator.datasets),
     }
 
 
 def _describe_for_application(dataset: Dataset) -> str:
-    line = (
-        f"- `{dataset.name}`: "
-        f"{len(dataset.items('train'))} training and {len(dataset.items('search'))} search examples."
-    )
+    line = f"- `{dataset.name}`: {_describe_sizes(dataset)}."
     if dataset.labels:
         line += f" Labels: {list(dataset.labels)}."
     return f"{line} Grader: {dataset.grader or 'a function of the user'}."
 
 
 def _describe(dataset: Dataset, task: Task) -> str:
-    sizes = f"{len(dataset.items('train'))} training and {len(dataset.items('search'))} search examples"
     labels = list(dataset.labels) if dataset.labels else "not published"
-    line = f"- `{dataset.name}`: {sizes}. Instruction: {dataset.instruction!r}. Labels: {labels}."
+    line = f"- `{dataset.name}`: {_describe_sizes(dataset)}. Instruction: {dataset.instruction!r}. Labels: {labels}."
     if dataset.grader:
         line += f" Grader: {dataset.grader}."
     if dataset.has_json_inputs:
@@ -181,6 +176,10 @@ def _describe(dataset: Dataset, task: Task) -> str:
     if task.takes_json_answers(dataset):
         line += " `solve` may return any JSON value."
     return line
+
+
+def _describe_sizes(dataset: Dataset) -> str:
+    return f"{len(dataset.items('train'))} training and {len(dataset.items('search'))} search examples"
 
 
 def _shape_of(value: object) -> str:

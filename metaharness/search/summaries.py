@@ -11,6 +11,7 @@ from metaharness.runs.experience import Experience
 from metaharness.runs.records import Candidate, Outcome
 from metaharness.runs.trace import read_trace, trace_path
 from metaharness.runs.views import SUMMARY
+from metaharness.shortening import without_middle
 from metaharness.storage import write_atomically
 
 _MISSES_SHOWN = 12
@@ -57,7 +58,7 @@ def _prompt(experience: Experience, candidate: Candidate, trace_characters: int)
     for outcome in [*_evenly_spaced(misses, _MISSES_SHOWN), *_evenly_spaced(hits, _HITS_SHOWN)]:
         path = trace_path(experience.folder(candidate), outcome.dataset, outcome.example, outcome.trial)
         trace = json.dumps(list(read_trace(path)), ensure_ascii=False)
-        parts.append(_without_its_middle(trace, trace_characters))
+        parts.append(without_middle(trace, trace_characters))
     return "\n\n".join(parts).encode(errors="replace").decode()  # A lone surrogate cannot be sent.
 
 
@@ -65,10 +66,3 @@ def _evenly_spaced(outcomes: Sequence[Outcome], at_most: int) -> Sequence[Outcom
     """Pick from the whole list, and not from its start, so that every data set has a share."""
     stride = max(1, math.ceil(len(outcomes) / at_most))
     return outcomes[::stride]
-
-
-def _without_its_middle(text: str, characters: int) -> str:
-    if len(text) <= characters:
-        return text
-    half = characters // 2
-    return f"{text[:half]} [...] {text[-half:]}"

@@ -5,10 +5,12 @@ from string import Template
 
 from metaharness.apps.pool import app_workers_of
 from metaharness.evaluation.evaluator import Evaluator
+from metaharness.runs.trace import Trace
 from metaharness.search.settings import SearchPlan
 from metaharness.search.tools import probes_made
 from metaharness.tasks.base import Attempt
 
+_NO_PREFILL = "There is none: after a last assistant message, it starts a new turn."
 _LADDER = """
 ## Whether a lead holds
 
@@ -50,16 +52,16 @@ def _further_commands(evaluator: Evaluator, plan: SearchPlan) -> dict[str, str]:
         )
         commands["grade DATASET/ID TEXT"] = "grades an answer to a search example"
     commands["tokens TEXT"] = "estimates the tokens of a prompt"
-    if "corpus.search" in evaluator.task.services(Attempt(0, lambda *_, **__: None, evaluator.gateway)):
+    services = evaluator.task.services(Attempt(evaluator.seed, Trace(None).add, evaluator.gateway))
+    if "corpus.search" in services:
         commands["retrieve TEXT"] = "searches the corpus. It takes `k=N`, `method=dense` and `field=solution`"
     probes_left = plan.probe_calls - probes_made(evaluator.gateway)
     if probes_left > 0:
         commands["probe TEXT"] = (
             "sends one prompt to the frozen model, and takes `max_tokens=N` and `temperature=T`. "
-            "A file `NAME.json` may "
-            "hold `messages` and other parameters, such as `stop`, `choices` or `response_format`. "
-            f"{probes_left} such calls are left for this step and all later ones, so do not use them all. "
-            "One takes as long as a call in a trace, and counts even if you interrupt it"
+            "A file `NAME.json` may hold `messages` and other parameters, such as `stop`, `choices` or "
+            f"`response_format`. {probes_left} such calls are left for this step and all later ones, so do not use "
+            "them all. One takes as long as a call in a trace, and counts even if you interrupt it"
         )
     return commands
 
@@ -76,12 +78,12 @@ def _describe_model(evaluator: Evaluator) -> str:
         structured_output = (
             "`response_format` and `choices` are enforced as the reply is written. It cannot call tools."
         )
-        prefill = "There is none: after a last assistant message, it starts a new turn."
+        prefill = _NO_PREFILL
     elif provider.vendor == "openai":
         structured_output = (
             "`choices` is enforced, and so is a schema that requires all its properties and allows no others."
         )
-        prefill = "There is none: after a last assistant message, it starts a new turn."
+        prefill = _NO_PREFILL
     elif provider.vendor == "anthropic":
         structured_output = "`response_format` and `choices` are enforced on recent models. There are no `logprobs`."
         prefill = "Older models go on from a last assistant message, and the newest refuse one, with `ModelError`."

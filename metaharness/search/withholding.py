@@ -31,15 +31,15 @@ def without_examples(fault: str, files: HarnessFiles) -> str:
         if 1 <= number <= len(code_lines):
             lines += [f'  File "{frame["path"]}", line {number}', f"    {code_lines[number - 1].strip()}"]
 
-    def is_known(name: str) -> bool:
-        is_built_in = isinstance(getattr(builtins, name, None), type) and issubclass(
-            getattr(builtins, name), BaseException
-        )
-        is_its_own = any(f"class {name}(" in text for text in code.values())
-        return is_built_in or is_its_own or name in _EXCEPTIONS_OF_THE_CONTRACT
-
-    names = [name for name in _EXCEPTION_NAME.findall(fault) if is_known(name)]
+    names = [name for name in _EXCEPTION_NAME.findall(fault) if _is_known_exception(name, files)]
     causes = [cause for message, cause in _CAUSE_BY_MESSAGE.items() if re.search(message, fault)]
     if causes:
         return "\n".join([*lines, causes[0]])
     return "\n".join([*lines, names[-1] if names else "it failed, and this run's view withholds the message"])
+
+
+def _is_known_exception(name: str, files: HarnessFiles) -> bool:
+    built_in = getattr(builtins, name, None)
+    is_built_in = isinstance(built_in, type) and issubclass(built_in, BaseException)
+    is_its_own = any(f"class {name}(" in text for text in files.by_path.values())
+    return is_built_in or is_its_own or name in _EXCEPTIONS_OF_THE_CONTRACT

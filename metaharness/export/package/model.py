@@ -117,14 +117,11 @@ class Model:
                 response = self._wait_for(self._client.chat.completions.create(**body))
                 break
             except Exception as error:
-                refused = [
-                    name
-                    for name in _PARAMETERS_THAT_SOME_LACK
-                    if name in body and re.search(rf"\b{name}\b", str(error))
-                ]
-                if not (refused and _SAYS_UNSUPPORTED.search(str(error))):
+                refused = _parameter_refused_by(str(error), body)
+                if refused is None:
                     raise
-                lacking.add(refused[0])
+                lacking.add(refused)
+
         [choice] = response.choices
         message = choice.message
         logprobs = getattr(choice.logprobs, "content", None) or []
@@ -222,3 +219,11 @@ class Model:
             return await result
 
         return asyncio.run_coroutine_threadsafe(awaited(), self._loop).result()
+
+
+def _parameter_refused_by(error: str, body: Json) -> str | None:
+    """Return the parameter of a call that an error says is unsupported, if there is one."""
+    if not _SAYS_UNSUPPORTED.search(error):
+        return None
+    named = [name for name in _PARAMETERS_THAT_SOME_LACK if name in body and re.search(rf"\b{name}\b", error)]
+    return named[0] if named else None

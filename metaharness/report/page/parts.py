@@ -12,13 +12,13 @@ from metaharness.data.dataset import MUST_PASS
 from metaharness.errors import last_line
 from metaharness.harness.values import as_json_text
 from metaharness.report.page.transcripts import steps_of_turn
-from metaharness.report.words import one_line
 from metaharness.runs.experience import input_in, read_outcomes
 from metaharness.runs.harness_files import AppChange
 from metaharness.runs.history import History
 from metaharness.runs.records import Candidate, Outcome, ranked
 from metaharness.runs.snapshot import Snapshot
 from metaharness.runs.trace import is_continuation, last_events, trace_path
+from metaharness.shortening import without_middle
 
 # The most characters in a cell of the table. A trace has the whole text.
 _INPUT_CHARACTERS = 2000
@@ -123,10 +123,5 @@ def _texts_of(events: dict[str, dict[str, Any]]) -> dict[str, str]:
 
 
 def _cell(value: Any, max_characters: int) -> str:
-    """Return a value in one line. A long one keeps its end too, since that is where a solution has its answer."""
-    if value is None:
-        return ""
-    line = " ".join((value if isinstance(value, str) else as_json_text(value)).split())
-    if len(line) <= max_characters:
-        return line
-    return f"{one_line(line, max_characters // 2)} {line[-max_characters // 2 :]}"
+    line = " ".join(as_json_text(value).split())
+    return without_middle(line, max_characters)

@@ -27,7 +27,11 @@ def source_of(given: Any) -> str:
 
 
 def _functions_of(given: Any) -> list[FunctionType]:
-    given = inspect.unwrap(getattr(given, "func", getattr(given, "__func__", given)))  # A partial, or a method.
+    if hasattr(given, "func"):  # A partial.
+        given = given.func
+    elif inspect.ismethod(given):
+        given = given.__func__
+    given = inspect.unwrap(given)
     if isinstance(given, FunctionType):
         return [given]
     owner = given if inspect.isclass(given) else type(given)
