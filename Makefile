@@ -80,8 +80,8 @@ ablation: $(call unless_stacked,$(NEEDS)) ## Search under each view of experienc
 compare: $(call unless_stacked,$(NEEDS) $(VENV)/.compare) ## Search beside the rival optimisers
 	@$(METAHARNESS) compare $(SETUP) $(LIMITS)
 
-reproduce: $(VENV)/.local $(VENV)/.math ## Run the harnesses in results/ again, and check their scores
-	@$(BIN)/python scripts/reproduce.py $(ARGS)
+reproduce: $(VENV)/.local $(VENV)/.math $(VENV)/.triage ## Run the harnesses in results/ again, and check their scores
+	@TRIAGE_MODEL=ibm-granite/granite-4.0-350m $(BIN)/python scripts/reproduce.py $(ARGS)
 
 corpus: $(call unless_stacked,$(VENV)/.math $(if $(strip $(HUB)),$(VENV)/.hub)) ## Build the math corpus CORPUS, or go on with it
 	@$(METAHARNESS) corpus $(SETUP) $(ARGS)
@@ -160,6 +160,11 @@ $(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/uv
 $(VENV)/.torch: constraints.txt | $(BIN)/uv
 	@echo 'Installing torch, which can take some minutes' >&2
 	@$(BIN)/pip install -q --disable-pip-version-check --no-compile -c constraints.txt torch
+	@touch $@
+
+# What the example application needs.
+$(VENV)/.triage: examples/triage/requirements.txt $(VENV)/.core
+	@$(BIN)/uv pip install -q -p $(VENV) -c constraints.txt -r $<
 	@touch $@
 
 $(VENV)/.local: $(VENV)/.torch

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import reproduce
+from applications import GOOD_PROMPT, AppUser
 from format_misses import ends_in_number, names_only
 from publish import publish
 from published import RESULTS, PublishedSearch, searches
@@ -92,6 +93,20 @@ def test_a_published_run_is_replayed_whole_and_no_reply_comes_from_a_cache(user,
 def test_by_default_only_the_winner_s_test_is_replayed(results, capfd):
     assert reproduce.main(["--results", str(results)]) == 0
     assert re.findall(r"(?m)^ok +(.*?):", capfd.readouterr().out) == ["run/0003-twice, test"]
+
+
+def test_an_application_is_published_as_patches_and_replayed(user, capfd):
+    app = AppUser(user)
+    app.write()
+    app.hand_in({"prompt.txt": GOOD_PROMPT})
+    assert user("test", "run").code == 0
+    Path("results").mkdir()
+    Path("results/README.md").write_text(FRONT_PAGE)
+    winner = PublishedSearch(publish(Path("run"), Path("results"))).winner
+    assert "+ticket 7" in (winner.folder / "change.patch").read_text()
+
+    assert reproduce.main(["--results", "results"]) == 0
+    assert "run/0002-mine, test: 100.0%" in capfd.readouterr().out
 
 
 def test_results_in_the_first_format_give_the_pages_that_they_had():
