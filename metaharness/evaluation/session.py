@@ -137,7 +137,13 @@ class Session:
         images = {**self._dataset.training_images, **item.images}
         limits = evaluator.limits
         calls = ModelCalls(
-            evaluator.gateway, key_scope, trace, limits.example_calls, temperature, images, limits.example_tokens
+            evaluator.gateway,
+            key_scope,
+            trace,
+            max_calls=limits.example_calls,
+            temperature=temperature,
+            images=images,
+            max_tokens=limits.example_tokens,
         )
         attempt = Attempt(
             seed=seed_from(*scope),

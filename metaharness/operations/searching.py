@@ -77,22 +77,30 @@ async def _ask(config: Config, to: str | None, reporter: Reporter) -> tuple[Path
         outcome = await opened.within_budget(opened.evaluate_seeds)
         if outcome.cap:
             raise BudgetSpent(outcome.cap)
-        if opened.is_out_of_examples:
-            raise UserError(
-                f"budget.examples={opened.plan.examples} has no room for another iteration, after "
-                f"{outcome.examples_evaluated} examples: raise it, lower budget.candidates, or go on to the test."
-            )
         run = opened.run
         open_asks = [asked for asked in run.open_asks if asked.folder.is_dir()]
         up_to_date = [asked for asked in open_asks if asked.iterations_seen == len(run.iterations)]
         if up_to_date and len(open_asks) >= opened.plan.proposers and not to:
             return path, up_to_date[-1].folder  # It keeps whatever has been written there.
+        if not opened.has_room_for(iterations=len(open_asks) + 1):
+            raise _no_room_for_examples(opened.plan, outcome, open_asks)
 
         default_name = f"{path.resolve().name}-{opened.next_iteration:02}-{secrets.token_hex(2)}"
         destination = Path(to).expanduser() if to else folder.RUNS / "asks" / default_name
         folder.check_free(destination.absolute())
         workspace = await opened.ask(ASK_ORIGIN, destination.absolute())
         return path, workspace.folder
+
+
+def _no_room_for_examples(plan: SearchPlan, outcome: SearchOutcome, open_asks: Sequence[OpenAsk]) -> UserError:
+    cause = f"budget.examples={plan.examples} has no room for another iteration"
+    if open_asks:
+        folders = ", ".join(str(asked.folder) for asked in open_asks)
+        return UserError(f"{cause}, beside those that are open: raise it, or `tell` or delete {folders}.")
+    return UserError(
+        f"{cause}, after {outcome.examples_evaluated} examples: "
+        "raise it, lower budget.candidates, or go on to the test."
+    )
 
 
 async def _tell(config: Config, reporter: Reporter, only_folder: Path | None) -> SearchOutcome:

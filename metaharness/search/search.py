@@ -72,18 +72,22 @@ class Search:
 
     @property
     def is_out_of_examples(self) -> bool:
-        """Whether one more iteration could pass `budget.examples`, if all candidates were evaluated in full."""
-        if self.plan.examples is None:
-            return False
-        search_size = len(self.evaluator.examples("search"))
-        candidates_to_come = (len(self._turns) + 1) * self.plan.candidates
-        return examples_committed(self.run, search_size) + candidates_to_come * search_size > self.plan.examples
+        """Whether `budget.examples` has no room for one more iteration, beside those that are under way."""
+        return not self.has_room_for(iterations=len(self._turns) + 1)
 
     @property
     def next_iteration(self) -> int:
         """The lowest number that is free. After a crash, a higher one may be recorded already."""
         taken = {*self.run.iterations, *self._turns}
         return min(set(range(1, len(taken) + 2)) - taken)
+
+    def has_room_for(self, *, iterations: int) -> bool:
+        """Return whether all candidates of so many more iterations could be evaluated within `budget.examples`."""
+        if self.plan.examples is None:
+            return True
+        search_size = len(self.evaluator.examples("search"))
+        examples_to_come = iterations * self.plan.candidates * search_size
+        return examples_committed(self.run, search_size) + examples_to_come <= self.plan.examples
 
     async def evaluate_seeds(self) -> None:
         """Evaluate the seeds, and in a resumed run any other candidate that was left unfinished."""

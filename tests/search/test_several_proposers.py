@@ -1,6 +1,7 @@
 """`budget.proposers`, several open `ask` folders, `budget.patience`, `budget.examples` and the check on leads."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -136,6 +137,17 @@ def test_a_search_never_passes_its_budget_of_examples(user, proposers):
     assert done["examples_evaluated"] == 12
     assert done["out_of_examples"]
     assert "budget.examples=17 has no room" in user("ask", "run").mistake
+
+
+def test_open_asks_count_towards_the_budget_of_examples(user):
+    settings = [*user.data, *user.model, "seeds=[zero_shot]", "budget.candidates=1", "budget.examples=12"]
+    assert user("ask", *settings, "run=run", "to=first").code == 0
+    assert user("ask", "run", "to=second").code == 0
+    assert "beside those that are open" in user("ask", "run", "to=third").mistake
+    assert user("ask", "run", "--json").json["folder"].endswith("second")
+
+    shutil.rmtree("second")
+    assert user("ask", "run", "to=third").code == 0
 
 
 def test_the_proposer_learns_only_whether_a_lead_held(user, server):
