@@ -124,7 +124,8 @@ def _record_of(
     tested_ids = {candidate["id"] for candidate in report["candidates"]}
     if any(seed.result and seed.id not in tested_ids for seed in run.seeds):
         test_settings.append("test.winner_only=true")
-        test_settings += [f"test.votes={vote['samples']}"] if vote else []
+        if vote:
+            test_settings.append(f"test.votes={vote['samples']}")
     with closing(Ledger(run.private / "calls.sqlite")) as ledger:
         probes = ledger.spent().get("search/probes", Cost())
     return {

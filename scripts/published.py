@@ -107,6 +107,11 @@ class PublishedSearch:
         }
 
     @property
+    def has_checks_of_the_gain(self) -> bool:
+        """Whether it holds the misses by format, and the scores without the model. Format 3 added them."""
+        return self.record["format"] >= 3
+
+    @property
     def winner(self) -> PublishedHarness:
         return self.harnesses[self.record["winner"]]
 

@@ -42,7 +42,17 @@ DEFAULT_EXAMPLES = 100  # Of each winner's test, where no harness is named.
 _ONE_IN = 40
 # In 8 bits a reply also depends on the rest of its batch. results/README.md says how this share was measured.
 _SHARE_CHANGED_IN_8_BITS = 0.15
-_CHANCE_OF_FALSE_ALARM = 0.001
+_CHANCE_OF_TOO_MANY_CHANGES = 0.001  # These two are the chances that a sound replay fails.
+_CHANCE_OF_ONE_SIDED_CHANGES = 0.005
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What is to be replayed."""
+
+    harnesses: re.Pattern[str]  # It is matched against SEARCH/HARNESS.
+    splits: Sequence[str]
+    examples: int | None  # The most of each data set and split.
 
 
 @dataclass(frozen=True)
@@ -86,6 +96,8 @@ class Replay:
         scores = f"{percent(Result.of(replayed).score)}, published {percent(Result.of(published).score)}"
         allowed = allowed_differences(len(keys), in_8_bits=self.in_8_bits)
         description = f"{title}: {scores}; {differing} of {len(keys)} examples differ, and {allowed} may"
+        if fell_beyond_chance([new.score - old.score for old, new in zip(published, replayed, strict=True)]):
+            return Check(False, f"{description}, but too many of those fell")
         return Check(differing <= allowed, description)
 
     async def check_vote(self, search: PublishedSearch) -> Check:
@@ -109,8 +121,15 @@ class Replay:
 
 def allowed_differences(examples: int, *, in_8_bits: bool) -> int:
     if in_8_bits:
-        return int(binom.ppf(1 - _CHANCE_OF_FALSE_ALARM, examples, _SHARE_CHANGED_IN_8_BITS))
+        return int(binom.ppf(1 - _CHANCE_OF_TOO_MANY_CHANGES, examples, _SHARE_CHANGED_IN_8_BITS))
     return round(examples / _ONE_IN)
+
+
+def fell_beyond_chance(changes: Sequence[float]) -> bool:
+    """Noise raises a score as often as it lowers one. This is a sign test of whether too many changes are falls."""
+    falls = sum(change < 0 for change in changes)
+    rises = sum(change > 0 for change in changes)
+    return binom.cdf(rises, falls + rises, 0.5) < _CHANCE_OF_ONE_SIDED_CHANGES
 
 
 @contextmanager
@@ -128,13 +147,13 @@ def empty_cache() -> Iterator[Path]:
 
 
 async def check_search(
-    search: PublishedSearch, arguments: argparse.Namespace, scratch: Path, reporter: Reporter
+    search: PublishedSearch, sample: Sample, settings: Sequence[str], scratch: Path, reporter: Reporter
 ) -> AsyncIterator[Check]:
-    """Replay the harnesses of a search that `--only` matches, and yield a check for each of their scores."""
-    chosen = [harness for harness in search.harnesses.values() if arguments.only.search(_full_name(search, harness))]
+    """Replay the harnesses of a search that are in the sample, and yield a check for each of their scores."""
+    chosen = [harness for harness in search.harnesses.values() if sample.harnesses.search(_full_name(search, harness))]
     if not chosen:
         return
-    experiment = Experiment.build(stored_config(search.record, Overrides.parse(arguments.settings)))
+    experiment = Experiment.build(stored_config(search.record, Overrides.parse(settings)))
     binding = experiment.binding()
     for name, published_value in search.record["binding"].items():
         if binding[name] != published_value:
@@ -144,10 +163,10 @@ async def check_search(
     async with open_evaluator(experiment, scratch, "reproduce", reporter) as evaluator:
         replay = Replay(evaluator, scratch, reporter, in_8_bits=binding["model"].get("precision") == "int8")
         for harness in chosen:
-            for split in arguments.splits:
+            for split in sample.splits:
                 if harness.outcomes(split):
-                    yield await replay.check_split(harness, split, arguments.examples)
-        baseline_is_replayed_whole = search.baseline in chosen and arguments.examples is None
+                    yield await replay.check_split(harness, split, sample.examples)
+        baseline_is_replayed_whole = search.baseline in chosen and sample.examples is None
         if search.record["vote"] and baseline_is_replayed_whole:
             yield await replay.check_vote(search)
 
@@ -166,25 +185,25 @@ def _first_of_each_dataset(keys: Iterable[ExampleKey], count: int | None) -> lis
     return [key for dataset_keys in by_dataset.values() for key in dataset_keys[:count]]
 
 
-async def reproduce(arguments: argparse.Namespace, reporter: Reporter) -> Totals:
+async def reproduce(results: Path, sample: Sample, settings: Sequence[str], reporter: Reporter) -> Totals:
     """Check the pages against the recorded scores, and those against a replay. Print each finding as it comes."""
     replayed = 0
     failed = 0
-    for page, text in pages(arguments.results).items():
+    for page, text in pages(results).items():
         if page.read_text("utf-8") != text:
             print(f"FAILED {page} does not follow from the recorded scores", flush=True)
             failed += 1
 
     with empty_cache() as scratch:
-        for search in searches(arguments.results):
-            async for check in check_search(search, arguments, scratch / search.name, reporter):
+        for search in searches(results):
+            async for check in check_search(search, sample, settings, scratch / search.name, reporter):
                 status = "ok" if check.passed else "FAILED"
                 print(f"{status:6} {search.name}/{check.description}", flush=True)
                 replayed += 1
                 if not check.passed:
                     failed += 1
     if replayed == 0:
-        raise UserError(f"Nothing in {arguments.results} matches {arguments.only.pattern!r}: name a harness there.")
+        raise UserError(f"Nothing in {results} matches {sample.harnesses.pattern!r}: name a harness there.")
     return Totals(replayed, failed)
 
 
@@ -212,15 +231,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--results", type=Path, default=RESULTS, help="the folder to check")
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="such as sandbox=docker")
     arguments = parser.parse_args(argv)
-    arguments.splits = SPLITS
-    if arguments.only is None:
-        arguments.only = pattern("/winner$")
-        arguments.splits = ["test"]
-        arguments.examples = arguments.examples or DEFAULT_EXAMPLES
+    if arguments.only:
+        sample = Sample(arguments.only, SPLITS, arguments.examples)
+    else:
+        sample = Sample(pattern("/winner$"), ["test"], arguments.examples or DEFAULT_EXAMPLES)
     try:
         read_dotenv()
         with Progress() as progress:
-            totals = asyncio.run(reproduce(arguments, progress))
+            totals = asyncio.run(reproduce(arguments.results, sample, arguments.settings, progress))
     except (UserError, Outage, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

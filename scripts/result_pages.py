@@ -28,7 +28,8 @@ def pages(results: Path) -> dict[Path, str]:
 
     def with_tables(part: re.Match[str]) -> str:
         covered = [search for search in all_searches if search.name.startswith(part["prefix"])]
-        return part["opening"] + "".join(f"\n{_table(rows)}\n" for rows in _front_page_tables(covered) if rows) + "\n"
+        tables = [_table(rows) for rows in _front_page_tables(covered) if rows]
+        return part["opening"] + "".join(f"\n{table}\n" for table in tables) + "\n"
 
     front_page = results / "README.md"
     texts = {front_page: _FIGURES.sub(with_tables, front_page.read_text("utf-8"))}
@@ -58,7 +59,7 @@ def _front_page_tables(covered: Sequence[PublishedSearch]) -> list[list[Row]]:
         for first, second in combinations(searched, 2)
         if first.record["binding"]["data"] == second.record["binding"]["data"]
     ]
-    with_checks = [search for search in searched if search.record["format"] >= 3]
+    with_checks = [search for search in searched if search.has_checks_of_the_gain]
     checks = [_checks_row(search) for search in with_checks]
     efforts = [_effort_row(search) for search in with_checks]
     return [winners, comparisons, checks, efforts, *(_test_rows(search) for search in covered if not search.proposed)]
@@ -76,7 +77,7 @@ def _checks_row(search: PublishedSearch) -> Row:
         row["without the model"] = percent(_mean(without_model))
     row["gain from format"] = signed_points(winner.gain_from_format(search.baseline))
     row["search → select → test"] = _scores_on_each_split(winner)
-    row["the best seed's"] = _scores_on_each_split(search.baseline)
+    row["the same for the best seed"] = _scores_on_each_split(search.baseline)
     return row
 
 
@@ -116,15 +117,20 @@ def _commands(search: PublishedSearch) -> str:
     """Return the shell commands that make such a search and test it."""
     run = f"run=runs/{search.name}"
     settings = shlex.join([run, *search.record["overrides"]])
+    lines = []
+    variables = search.record["config"].get("app", {}).get("env")
+    if variables:
+        lines.append(f"# First install the application's requirements, and export {', '.join(variables)}.")
     if search.record["proposer"] == "ask":
-        lines = [
+        lines += [
+            f"# Take these three steps {search.record['iterations']} times.",
             f"metaharness ask {settings}",
-            f"# {search.record['iterations']} times: a fresh agent follows SKILL.md in the folder that ask printed, "
-            "and then",
-            f"metaharness tell {run} && metaharness ask {run}",
+            "# A fresh agent follows SKILL.md in the folder that ask printed.",
+            f"metaharness tell {run}",
+            "",
         ]
     else:
-        lines = [f"metaharness search {settings}"]
+        lines.append(f"metaharness search {settings}")
     test_settings = list(search.record.get("test_settings", []))
     only_tested = [harness.label for harness in search.harnesses.values() if not harness.was_searched]
     if only_tested:
@@ -163,7 +169,7 @@ def _test_cells(search: PublishedSearch, harness: PublishedHarness) -> Row:
         if other:
             cells[f"over {name}"] = "" if harness is other else _points(harness.gain_over(other.test_scores))
     cells |= _cost_cells(result)
-    if search.record["format"] >= 3:
+    if search.has_checks_of_the_gain:
         cells |= {"reply tokens": round(result.completion_tokens, 1), "seconds": round(result.seconds, 1)}
     return cells
 

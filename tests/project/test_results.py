@@ -22,6 +22,7 @@ from support import DOWNLOADS, ROOT, harness, mirror, read_lines, write_lines
 from metaharness.errors import UserError
 
 FRONT_PAGE = "# Results\n\n<!-- figures -->\n<!-- end -->\n"
+TABLE_ROW = re.compile(r"^\|.*", re.MULTILINE)
 TWICE = harness("ctx.llm(input)\nreturn ['red', 'green', 'blue'][int(ctx.llm(input).text is not None)]")
 
 
@@ -109,12 +110,13 @@ def test_an_application_is_published_as_patches_and_replayed(user, capfd):
     assert "run/0002-mine, test: 100.0%" in capfd.readouterr().out
 
 
-def test_results_in_the_first_format_give_the_pages_that_they_had():
+def test_results_in_the_first_format_give_the_tables_that_they_had():
     with tarfile.open(Path(__file__).with_name("results-format-1.tar.xz")) as archive:
         archive.extractall(filter="data")
     old_pages = pages(Path("results"))
     assert len(old_pages) == 5
-    assert old_pages == {page: page.read_text() for page in old_pages}
+    for page, text in old_pages.items():
+        assert TABLE_ROW.findall(text) == TABLE_ROW.findall(page.read_text())
 
 
 def test_the_front_page_says_where_a_gain_comes_from_and_what_it_cost(results):
@@ -157,6 +159,17 @@ def test_what_counts_as_a_miss_by_format():
 @pytest.mark.fast
 def test_even_a_sample_of_five_can_fail_in_8_bits():
     assert reproduce.allowed_differences(5, in_8_bits=True) < 5
+
+
+@pytest.mark.fast
+def test_the_default_sample_tells_the_math_winner_from_its_seed():
+    search = PublishedSearch(RESULTS / "math-default")
+    winner = search.winner.test_scores["gsm8k"]
+    seed = search.baseline.test_scores["gsm8k"]
+    changes = [seed[example] - winner[example] for example in sorted(winner)[: reproduce.DEFAULT_EXAMPLES]]
+    assert reproduce.fell_beyond_chance(changes)
+    assert not reproduce.fell_beyond_chance([-1] * 12 + [1] * 6 + [0] * 82)
+    assert not reproduce.fell_beyond_chance([0] * 100)
 
 
 def test_the_relay_hands_over_a_prompt_and_returns_what_is_written_beside_it(user):
