@@ -32,7 +32,7 @@ from metaharness.runs import folder
 from metaharness.runs.experience import read_outcomes
 from metaharness.runs.harness_files import HarnessFiles
 from metaharness.runs.history import History
-from metaharness.runs.records import Candidate, ExampleKey, Outcome
+from metaharness.runs.records import Candidate, ExampleKey, Outcome, example_scores
 from metaharness.storage import json_line, write_atomically
 
 # These fields of an outcome are left out where they are empty, to keep the folder small.
@@ -93,6 +93,7 @@ def publish(path: Path, results: Path, seed_from: str | None = None) -> Path:
     earlier = PublishedSearch(results / seed_from) if seed_from else None
     if earlier:
         _check_same_seed(earlier, record, run.files[report["baseline_id"]])
+        _check_seed_scored_alike(earlier, run.private / "test" / record["baseline"])
 
     figure = search_figure(run)
     destination = results / path.resolve().name
@@ -175,6 +176,16 @@ def _check_same_seed(earlier: PublishedSearch, record: Mapping[str, Any], seed: 
     has_same_set_up = all(earlier.record["binding"][part] == record["binding"][part] for part in parts)
     if not has_same_set_up or earlier.baseline.files != seed:
         raise UserError(f"{earlier.name} has another set-up or another best seed, so its test cannot be shared.")
+
+
+def _check_seed_scored_alike(earlier: PublishedSearch, own_test_folder: Path) -> None:
+    """Another processor can shift a local model's scores. A shared test would count that shift as the winner's gain."""
+    shift = earlier.baseline.gain_over(example_scores(read_outcomes(own_test_folder)))
+    if shift.low > 0 or shift.high < 0:
+        raise UserError(
+            f"The best seed's test score differs from that in {earlier.name} by {100 * abs(shift.mean):.1f} points, "
+            "which is beyond chance: leave out --seed-from."
+        )
 
 
 def _share_seed(earlier: PublishedSearch, record: dict[str, Any], destination: Path) -> None:

@@ -138,6 +138,16 @@ def test_a_second_search_can_share_the_test_of_the_seed(user, results):
         publish(Path("other"), results, seed_from="run")
 
 
+@pytest.mark.parametrize("solved_in", ["results/run/candidates/*/test.jsonl", "again/private/test/*/scores.jsonl"])
+def test_a_seed_that_scored_differently_is_not_shared(results, solved_in):
+    shutil.copytree("run", "again")
+    for file in Path().glob(solved_in):
+        write_lines(file, [line | {"score": 1.0} for line in read_lines(file)])
+    with pytest.raises(UserError, match=r"by 100\.0 points, which is beyond chance"):
+        publish(Path("again"), results, seed_from="run")
+    assert not (results / "again").exists()
+
+
 def test_the_gain_from_format_counts_only_examples_that_the_other_side_got_right(results):
     search = PublishedSearch(results / "run")
     outcomes = search.winner.outcomes("test")
