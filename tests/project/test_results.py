@@ -20,6 +20,7 @@ from result_pages import pages, write_pages
 from support import DOWNLOADS, ROOT, harness, mirror, read_lines, write_lines
 
 from metaharness.errors import UserError
+from metaharness.heldout.statistics import gain_between
 
 FRONT_PAGE = "# Results\n\n<!-- figures -->\n<!-- end -->\n"
 TABLE_ROW = re.compile(r"^\|.*", re.MULTILINE)
@@ -48,6 +49,16 @@ def results(user):
 def flip_a_score(file):
     first, *rest = read_lines(file)
     write_lines(file, [first | {"score": 1 - first["score"]}, *rest])
+
+
+def test_the_figures_on_one_processor_follow_from_the_scores():
+    replay = {"gsm8k": {line["example"]: line["score"] for line in read_lines(RESULTS / "math-default-on-zen3.jsonl")}}
+    rival = PublishedSearch(RESULTS / "math-openevolve")
+    page = (RESULTS / "README.md").read_text()
+    for other in (rival.winner, rival.baseline):
+        gain = gain_between([replay], [other.test_scores])
+        cell = f"{100 * gain.mean:+.1f} ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
+        assert f"| {other.result('test').score:.1%} | {cell} |" in page
 
 
 def test_the_pages_follow_from_the_scores_and_the_whole_is_small():
