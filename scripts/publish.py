@@ -181,7 +181,7 @@ def _check_same_seed(earlier: PublishedSearch, record: Mapping[str, Any], seed: 
 def _check_seed_scored_alike(earlier: PublishedSearch, own_test_folder: Path) -> None:
     """Another processor can shift a local model's scores. A shared test would count that shift as the winner's gain."""
     shift = earlier.baseline.gain_over(example_scores(read_outcomes(own_test_folder)))
-    if shift.low > 0 or shift.high < 0:
+    if shift.verdict != "no clear gain":
         raise UserError(
             f"The best seed's test score differs from that in {earlier.name} by {100 * abs(shift.mean):.1f} points, "
             "which is beyond chance: leave out --seed-from."

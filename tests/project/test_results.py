@@ -21,6 +21,7 @@ from support import DOWNLOADS, ROOT, harness, mirror, read_lines, write_lines
 
 from metaharness.errors import UserError
 from metaharness.heldout.statistics import gain_between
+from metaharness.report.words import signed_points
 
 FRONT_PAGE = "# Results\n\n<!-- figures -->\n<!-- end -->\n"
 TABLE_ROW = re.compile(r"^\|.*", re.MULTILINE)
@@ -57,7 +58,7 @@ def test_the_figures_on_one_processor_follow_from_the_scores():
     page = (RESULTS / "README.md").read_text()
     for other in (rival.winner, rival.baseline):
         gain = gain_between([replay], [other.test_scores])
-        cell = f"{100 * gain.mean:+.1f} ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
+        cell = f"{signed_points(gain.mean)} ({signed_points(gain.low)} to {signed_points(gain.high)})"
         assert f"| {other.result('test').score:.1%} | {cell} |" in page
 
 
