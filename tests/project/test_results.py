@@ -55,8 +55,9 @@ def flip_a_score(file):
 def test_the_figures_on_one_processor_follow_from_the_scores():
     replay = {"gsm8k": {line["example"]: line["score"] for line in read_lines(RESULTS / "math-default-on-zen3.jsonl")}}
     rival = PublishedSearch(RESULTS / "math-openevolve")
+    without_traces = PublishedSearch(RESULTS / "math-scores")
     page = (RESULTS / "README.md").read_text()
-    for other in (rival.winner, rival.baseline):
+    for other in (rival.winner, without_traces.winner, rival.baseline):
         gain = gain_between([replay], [other.test_scores])
         cell = f"{signed_points(gain.mean)} ({signed_points(gain.low)} to {signed_points(gain.high)})"
         assert f"| {other.result('test').score:.1%} | {cell} |" in page

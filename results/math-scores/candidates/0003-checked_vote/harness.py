@@ -1,0 +1,160 @@
+"""Keep zero_shot's prompt, check its arithmetic, and retry with other wordings only when the solution looks doubtful.
+
+Parents: 1
+zero_shot gets about 69% when its reply is short and 7% on the longest eighth, and even a worse prompt solves 9 of its
+misses. So a short solution that uses every given number and ends on a whole number is accepted. Otherwise up to two
+more zero-shot solutions are drawn within the 900 tokens, and vote, weighted by those same checks and by log probability.
+"""
+
+import re
+
+LIMIT = 880  # Under the 900 tokens that an example may use.
+NUM = r"(?:\d+(?:\.\d+)?|\.\d+)"
+EQUATION = re.compile(rf"([\d.()+*/ -]+)= *(-?{NUM})(?!\d|\.\d| *[-+*/^%(\d]|[a-zA-Z\\])")
+
+
+def plain(text):
+    """Turn LaTeX and money into plain arithmetic."""
+    text = re.sub(r"(?<=\d)(?:,|\{,\}|,\\!)(?=\d{3}(?!\d))", "", text)
+    text = re.sub(r"\\text\{[^{}\d]*\}|\\left|\\right|\\[,!; ]|\*\*", " ", text)
+    text = re.sub(r"\\?\$", "", text).replace("\\%", "%")
+    text = re.sub(r"\\[()\[\]]", "\n", text)
+    text = re.sub(r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}", r"((\1)/(\2))", text)
+    text = re.sub(r"\\times|\\cdot|×|(?<=\d )x(?= \d)", "*", text)
+    return re.sub(r"\\div|÷", "/", text)
+
+
+def numbers(text):
+    return [float(n) for n in re.findall(NUM, text)]
+
+
+def show(value):
+    return f"{value:.6f}".rstrip("0").rstrip(".")
+
+
+def calculate(expression):
+    """The value of plain arithmetic, or None."""
+    tokens = re.findall(rf"{NUM}|\S", expression)[::-1]
+
+    def atom():
+        token = tokens.pop()
+        if token != "(":
+            return float(token)
+        value = total()
+        if tokens.pop() != ")":
+            raise ValueError
+        return value
+
+    def product():
+        value = atom()
+        while tokens and tokens[-1] in "*/":
+            value = value * atom() if tokens.pop() == "*" else value / atom()
+        return value
+
+    def total():
+        value = product()
+        while tokens and tokens[-1] in "+-":
+            value = value + product() if tokens.pop() == "+" else value - product()
+        return value
+
+    try:
+        value = total()
+    except (ValueError, IndexError, ZeroDivisionError):
+        return None
+    return None if tokens else value
+
+
+def final(text, problem):
+    """The number that a solution ends on, or None."""
+    text = plain(text)
+    if "\\boxed{" in text:
+        box = re.match(r"([^{}]*)\}", text.rsplit("\\boxed{", 1)[1])
+        if not box:
+            return None
+        value, found = calculate(box[1]), re.findall(rf"-?{NUM}", box[1])
+        return value if value is not None else float(found[0]) if len(found) == 1 else None
+    lines = [line for line in text.splitlines() if numbers(line)]
+    if not lines:
+        return None
+    found = [float(n) for n in re.findall(rf"-?{NUM}", lines[-1].rsplit("=", 1)[-1])]
+    given = numbers(plain(problem))
+    return ([n for n in found if n not in given] or found or [None])[-1]
+
+
+def repair(text, answer, problem):
+    """Redo the written arithmetic, and carry corrected values on to the answer."""
+    text, given, fixed = plain(text), numbers(plain(problem)), {}
+    for match in EQUATION.finditer(text):
+        left, stated = match[1].strip(), float(match[2])
+        before = text[: match.start()]
+        if before and before[-1] not in "\n=:" and not (before[-1].isalpha() and match[1][0] == " "):
+            continue
+        if re.search(r"(?:\d[^=:\n]*|\b(?:of|times|half|twice))$", before.rsplit("\n", 1)[-1]):
+            continue  # Perhaps only the tail of a longer expression.
+        value = calculate(left)
+        if value is None or len(numbers(left)) < 2:
+            continue
+        carried = calculate(re.sub(NUM, lambda n: show(fixed.get(float(n[0]), float(n[0]))), left))
+        decimals = len(match[2].partition(".")[2])
+        rounded = abs(value - stated) < (10**-decimals if abs(value - round(value, decimals)) > 1e-9 else 1e-9)
+        rescaled = any(abs(value * k - stated) < 1e-9 for k in (100, 60, -1))
+        if carried is None or rescaled or (rounded and carried == value):
+            fixed.pop(stated, None)
+        elif stated not in given:
+            fixed[stated] = carried
+    new = fixed.get(answer)
+    if new is not None and new >= 0 and abs(new - round(new)) < 1e-4:
+        return float(round(new))
+    return answer
+
+
+def read(text, problem):
+    answer = final(text, problem)
+    return None if answer is None else repair(text, answer, problem)
+
+
+def finish(text, answer):
+    return text if answer is None else f"{text}\n\nThe answer is \\boxed{{{show(answer)}}}."
+
+
+def chat(system, user):
+    return [{"role": "system", "content": system}, {"role": "user", "content": user}]
+
+
+def doubt(reply, answer, problem):
+    if answer is None or reply.finish_reason == "length":
+        return 3.0
+    unused = set(numbers(plain(problem))) - {1.0}
+    for n in numbers(plain(reply.text)):
+        unused -= {n, round(n * 100, 6)}
+    odd = answer <= 0 or abs(answer - round(answer)) > 1e-6
+    return 0.75 * odd + 0.25 * min(2, len(unused))
+
+
+class Harness:
+    def solve(self, input, ctx):
+        prompts = [
+            f"{ctx.task.instruction}\n\nProblem: {input}",
+            chat("You are a careful math tutor.", f"{input}\nReason step by step, and put the final answer in \\boxed{{}}."),
+            chat("Solve step by step.", input),
+        ]
+        left, votes, texts, lengths = LIMIT, {}, {}, []
+        for prompt in prompts:
+            room = left - ctx.count_tokens(prompt)
+            if lengths and room < max(110, 0.75 * min(min(lengths), 260)):
+                continue
+            reply = ctx.llm(prompt, max_tokens=max(1, min(400, room)), logprobs=True)
+            left -= reply.prompt_tokens + reply.completion_tokens
+            lengths.append(reply.completion_tokens)
+            answer = read(reply.text, input)
+            penalty = doubt(reply, answer, input)
+            logs = [t["logprob"] for t in reply.logprobs or []]
+            confidence = sum(logs) / len(logs) if logs else 0.0
+            weight = max(0.01, 1.2 - penalty + max(-0.4, confidence) + 0.05 * (len(lengths) == 1))
+            agreed = answer in votes
+            votes[answer] = votes.get(answer, 0.0) + weight
+            texts.setdefault(answer, reply.text)
+            if (agreed and penalty < 0.75) or (len(lengths) == 1 and not penalty and lengths[0] < 160):
+                break
+        best = max(votes, key=lambda a: (a is not None, votes[a]))
+        return finish(texts[best], best)

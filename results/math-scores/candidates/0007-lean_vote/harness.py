@@ -1,0 +1,178 @@
+"""Gated voting on the short prompts, with the costly seed prompt kept for breaking ties.
+
+Parents: 5, 6
+Voting added 3 to 4 points to zero_shot, but began with a 108-token prompt. The 75-token prompts of 4 and 5 score alike and
+miss different examples. bare_tutor solves about 57% up to 240 reply tokens and 20% beyond, so its answer stands unless
+it is long, shows no working, skips a given number or is not a positive whole number. Shorter prompts also leave retries more
+of the 900 tokens. Expect about 55% for about 115 tokens, against thrifty_vote's 156.
+"""
+
+import re
+
+LIMIT = 880  # Under the 900 tokens that an example may use.
+NUM = r"(?:\d+(?:\.\d+)?|\.\d+)"
+EQUATION = re.compile(rf"([\d.()+*/ -]+)= *(-?{NUM})(?!\d|\.\d| *[-+*/^%(\d]|[a-zA-Z\\])")
+
+
+def plain(text):
+    """Turn LaTeX and money into plain arithmetic."""
+    text = re.sub(r"(?<=\d)(?:,|\{,\}|,\\!)(?=\d{3}(?!\d))", "", text)
+    text = re.sub(r"\\text\{[^{}\d]*\}|\\left|\\right|\\[,!; ]|\*\*", " ", text)
+    text = re.sub(r"\\?\$", "", text).replace("\\%", "%")
+    text = re.sub(r"\\[()\[\]]", "\n", text)
+    text = re.sub(r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}", r"((\1)/(\2))", text)
+    text = re.sub(r"\\times|\\cdot|×|(?<=\d )x(?= \d)", "*", text)
+    return re.sub(r"\\div|÷", "/", text)
+
+
+def numbers(text):
+    return [float(n) for n in re.findall(NUM, text)]
+
+
+def show(value):
+    return f"{value:.6f}".rstrip("0").rstrip(".")
+
+
+def calculate(expression):
+    """The value of plain arithmetic, or None."""
+    tokens = re.findall(rf"{NUM}|\S", expression)[::-1]
+
+    def atom():
+        token = tokens.pop()
+        if token != "(":
+            return float(token)
+        value = total()
+        if tokens.pop() != ")":
+            raise ValueError
+        return value
+
+    def product():
+        value = atom()
+        while tokens and tokens[-1] in "*/":
+            value = value * atom() if tokens.pop() == "*" else value / atom()
+        return value
+
+    def total():
+        value = product()
+        while tokens and tokens[-1] in "+-":
+            value = value + product() if tokens.pop() == "+" else value - product()
+        return value
+
+    try:
+        value = total()
+    except (ValueError, IndexError, ZeroDivisionError):
+        return None
+    return None if tokens else value
+
+
+def final(text, problem):
+    """The number that a solution ends on, or None."""
+    bold = re.findall(r"\*\*(.+?)\*\*", text.strip().rsplit("\n", 1)[-1])
+    text = plain(text)
+    if "\\boxed{" in text:
+        box = re.match(r"([^{}]*)\}", text.rsplit("\\boxed{", 1)[1])
+        if not box:
+            return None
+        value, found = calculate(box[1]), re.findall(rf"-?{NUM}", box[1])
+        return value if value is not None else float(found[0]) if len(found) == 1 else None
+    lines = [line for line in text.splitlines() if numbers(line)]
+    if not lines:
+        return None
+    found = [float(n) for n in re.findall(rf"-?{NUM}", lines[-1].rsplit("=", 1)[-1])]
+    given = numbers(plain(problem))
+    stressed = [n for part in bold for n in numbers(plain(part)) if n in found]
+    if len(stressed) == 1:
+        return stressed[0]
+    results = [float(n) for n in re.findall(rf"=\s*(-?{NUM})(?![\d.]*[ ]*[-+*/])", text)]
+    if results and results[-1] in found:
+        return results[-1]
+    return ([n for n in found if n not in given] or found or [None])[-1]
+
+
+def repair(text, answer, problem):
+    """Redo the written arithmetic, and carry corrected values on to the answer."""
+    text, given, fixed = plain(text), numbers(plain(problem)), {}
+    for match in EQUATION.finditer(text):
+        left, stated = match[1].strip(), float(match[2])
+        before = text[: match.start()]
+        if before and before[-1] not in "\n=:" and not (before[-1].isalpha() and match[1][0] == " "):
+            continue
+        if re.search(r"(?:\d[^=:\n]*|\b(?:of|times|half|twice))$", before.rsplit("\n", 1)[-1]):
+            continue  # Perhaps only the tail of a longer expression.
+        value = calculate(left)
+        if value is None or len(numbers(left)) < 2:
+            continue
+        carried = calculate(re.sub(NUM, lambda n: show(fixed.get(float(n[0]), float(n[0]))), left))
+        decimals = len(match[2].partition(".")[2])
+        rounded = abs(value - stated) < (10**-decimals if abs(value - round(value, decimals)) > 1e-9 else 1e-9)
+        rescaled = any(abs(value * k - stated) < 1e-9 for k in (100, 60, -1))
+        if carried is None or rescaled or (rounded and carried == value):
+            fixed.pop(stated, None)
+        elif stated not in given:
+            fixed[stated] = carried
+    new = fixed.get(answer)
+    if new is not None and new >= 0 and abs(new - round(new)) < 1e-4:
+        return float(round(new))
+    return answer
+
+
+def read(text, problem):
+    answer = final(text, problem)
+    return None if answer is None else repair(text, answer, problem)
+
+
+def finish(text, answer):
+    return text if answer is None else f"{text}\n\nThe answer is \\boxed{{{show(answer)}}}."
+
+
+def chat(system, user):
+    return [{"role": "system", "content": system}, {"role": "user", "content": user}]
+
+
+def doubt(reply, answer, problem):
+    if answer is None or reply.finish_reason == "length":
+        return 3.0
+    unused = set(numbers(plain(problem))) - {1.0}
+    for n in numbers(plain(reply.text)):
+        unused -= {n, round(n * 100, 6)}
+    odd = answer <= 0 or abs(answer - round(answer)) > 1e-6
+    return 0.75 * odd + 0.25 * min(2, len(unused))
+
+
+def tidy(problem):
+    return " ".join(problem.replace("\u2019", "'").split())
+
+
+class Harness:
+    def solve(self, input, ctx):
+        problem = tidy(input)
+        prompts = [
+            chat("Math tutor", problem),
+            chat("Solve step by step.", input),
+            f"{ctx.task.instruction}\n\nProblem: {input}",
+        ]
+        left, votes, texts, lengths = LIMIT, {}, {}, []
+        for turn, prompt in enumerate(prompts):
+            room = left - ctx.count_tokens(prompt)
+            if turn and room < max(170, 0.8 * min(min(lengths), 260)):
+                break
+            reply = ctx.llm(prompt, max_tokens=max(1, min(520 if turn else 400, room)), logprobs=True)
+            left -= reply.prompt_tokens + reply.completion_tokens
+            lengths.append(reply.completion_tokens)
+            answer = read(reply.text, input)
+            penalty = doubt(reply, answer, input)
+            if "=" not in reply.text and reply.completion_tokens < 60:
+                penalty += 0.75
+            long = turn == 0 and reply.completion_tokens > 235
+            logs = [t["logprob"] for t in reply.logprobs or []]
+            confidence = sum(logs) / len(logs) if logs else 0.0
+            weight = max(0.01, 1.2 - penalty - 0.15 * long + max(-0.4, confidence))
+            votes[answer] = votes.get(answer, 0.0) + weight
+            texts.setdefault(answer, reply.text)
+            if turn == 0 and not penalty and not long:
+                break
+            if turn == 1 and max(votes.values()) > 0.5:
+                if len(votes) == 1 or max(votes.values()) - min(votes.values()) > 0.2:
+                    break
+        best = max(votes, key=lambda a: (a is not None, votes[a]))
+        return finish(texts[best], best)
