@@ -31,6 +31,11 @@ _VIEWS = {
     "summaries": "In this run you have code, scores and each `summary.md`. There are no traces.",
     "scores": "In this run you have code and scores. There are no traces and no `summary.md`.",
 }
+_WITH_RACING = (
+    "A candidate that falls clearly behind may be stopped early. Its status is then `partial`, and it has no score. It "
+    "met the most contested examples first, so compare it with others only on those, as `metaharness diff` does."
+)
+_WITHOUT_RACING = "No candidate is stopped early for falling behind, so a weak one uses up a whole evaluation."
 _SHELL_IN_SANDBOX = "You have a shell, and `python` with the libraries that a harness may import."
 _SHELL_OUTSIDE_SANDBOX = (
     "Work from this folder, with `bin/` first on your `PATH`: it has `metaharness`, and a `python` with the libraries "
@@ -64,6 +69,7 @@ def render_skill(
         "candidates": plan.candidates,
         "size": len(evaluator.examples("search")),
         "objectives": describe_score_and_cost(evaluator),
+        "racing": _WITH_RACING if plan.racing and evaluator.metric is None else _WITHOUT_RACING,
         "view": _VIEWS[plan.view],
         "contract": render_contract(evaluator).strip(),
     }

@@ -136,6 +136,12 @@ def test_ask_keeps_a_draft_and_tell_needs_one(user):
     assert Path(user("ask").out.strip(), "experience/candidates/0003-nine").is_dir()
 
 
+@pytest.mark.parametrize("racing", [True, False])
+def test_the_skill_warns_of_early_stopping_only_if_there_is_racing(user, racing):
+    folder = user("ask", *user.data, *user.model, "seeds=[zero_shot]", f"racing={racing}", "--json").json["folder"]
+    assert ("may be stopped early" in Path(folder, "SKILL.md").read_text()) == racing
+
+
 def test_in_a_chain_tune_tunes_what_the_agent_wrote(user):
     head = "from typing import Literal\nTIMES: Literal[1, 5, 9] = 1"
     code = harness("return ctx.llm(f'{input} ' * TIMES).text", head=head)
