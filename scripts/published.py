@@ -80,7 +80,8 @@ class PublishedHarness:
             }
             for dataset, scores in other.test_scores.items()
         }
-        return self.gain_over(other.test_scores).mean - self.gain_over(other_scores_elsewhere).mean
+        gain = self.gain_over(other.test_scores).mean - self.gain_over(other_scores_elsewhere).mean
+        return round(gain, 12)  # Otherwise the error of floats could print one value in two ways.
 
 
 @dataclass(frozen=True)

@@ -189,7 +189,8 @@ def _remarks(search: PublishedSearch) -> list[str]:
         remarks.append(f"A vote among {vote['samples']} samples of the best seed scores {percent(vote['score'])}.")
     shared_with = search.record.get("seed_tested_in")
     if shared_with:
-        remarks.append(f"The best seed's test and vote are those of [{shared_with}](../{shared_with}/README.md).")
+        shared = "test and vote are those" if vote else "test is that"
+        remarks.append(f"The best seed's {shared} of [{shared_with}](../{shared_with}/README.md).")
     return remarks
 
 

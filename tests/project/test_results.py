@@ -52,15 +52,25 @@ def flip_a_score(file):
     write_lines(file, [first | {"score": 1 - first["score"]}, *rest])
 
 
+def scores_in(file_name):
+    return {"gsm8k": {line["example"]: line["score"] for line in read_lines(RESULTS / file_name)}}
+
+
+def gain_cell(scores, other):
+    gain = gain_between([scores], [other])
+    return f"{signed_points(gain.mean)} ({signed_points(gain.low)} to {signed_points(gain.high)})"
+
+
 def test_the_figures_on_one_processor_follow_from_the_scores():
-    replay = {"gsm8k": {line["example"]: line["score"] for line in read_lines(RESULTS / "math-default-on-zen3.jsonl")}}
+    ours = scores_in("math-default-on-zen3.jsonl")
+    vote = scores_in("math-vote-on-zen3.jsonl")
     rival = PublishedSearch(RESULTS / "math-openevolve")
     without_traces = PublishedSearch(RESULTS / "math-scores")
     page = (RESULTS / "README.md").read_text()
+    assert f"| | {gain_cell(ours, vote)} |" in page
     for other in (rival.winner, without_traces.winner, rival.baseline):
-        gain = gain_between([replay], [other.test_scores])
-        cell = f"{signed_points(gain.mean)} ({signed_points(gain.low)} to {signed_points(gain.high)})"
-        assert f"| {other.result('test').score:.1%} | {cell} |" in page
+        scores = other.test_scores
+        assert f"| {other.result('test').score:.1%} | {gain_cell(ours, scores)} | {gain_cell(scores, vote)} |" in page
 
 
 def test_the_pages_follow_from_the_scores_and_the_whole_is_small():
