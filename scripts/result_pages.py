@@ -54,7 +54,7 @@ def _front_page_tables(covered: Sequence[PublishedSearch]) -> list[list[Row]]:
         {
             "winner of": first.name,
             "over that of": second.name,
-            "points": _points(first.winner.gain_over(second.winner.test_scores)),
+            "points": gain_cell(first.winner.gain_over(second.winner.test_scores)),
         }
         for first, second in combinations(searched, 2)
         if first.record["binding"]["data"] == second.record["binding"]["data"]
@@ -71,7 +71,7 @@ def _checks_row(search: PublishedSearch) -> Row:
     row = {"winner of": search.name}
     vote = search.baseline.scores(VOTE)
     if vote:
-        row["over the seed's vote"] = _points(winner.gain_over(vote))
+        row["over the seed's vote"] = gain_cell(winner.gain_over(vote))
     without_model = winner.scores(WITHOUT_MODEL)
     if without_model:
         row["without the model"] = percent(_mean(without_model))
@@ -167,7 +167,7 @@ def _test_cells(search: PublishedSearch, harness: PublishedHarness) -> Row:
     reference_name = "the best seed" if search.reference is search.baseline else search.reference.label
     for name, other in [(reference_name, search.reference), ("the control", search.control)]:
         if other:
-            cells[f"over {name}"] = "" if harness is other else _points(harness.gain_over(other.test_scores))
+            cells[f"over {name}"] = "" if harness is other else gain_cell(harness.gain_over(other.test_scores))
     cells |= _cost_cells(result)
     if search.has_checks_of_the_gain:
         cells |= {"reply tokens": round(result.completion_tokens, 1), "seconds": round(result.seconds, 1)}
@@ -182,7 +182,7 @@ def _remarks(search: PublishedSearch) -> list[str]:
         remarks.append(f"The winner made {result.calls} model calls for {result.examples} answers: code gave the rest.")
     for harness in _tested(search):
         if harness.role == "proposed" and harness.result("search").control:
-            gain = _points(search.winner.gain_over(harness.test_scores))
+            gain = gain_cell(search.winner.gain_over(harness.test_scores))
             remarks.append(f"Over `{harness.label}`, which made no model call in the search, it gains {gain}.")
     vote = search.record["vote"]
     if vote:
@@ -236,7 +236,7 @@ def _mean(scores: Scores) -> float:
     return fmean(fmean(by_example.values()) for by_example in scores.values())
 
 
-def _points(gain: Gain) -> str:
+def gain_cell(gain: Gain) -> str:
     return f"{signed_points(gain.mean)} ({signed_points(gain.low)} to {signed_points(gain.high)})"
 
 

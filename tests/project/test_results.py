@@ -16,12 +16,11 @@ from applications import GOOD_PROMPT, AppUser
 from format_misses import ends_in_number, names_only
 from publish import publish
 from published import RESULTS, PublishedSearch, searches
-from result_pages import pages, write_pages
+from result_pages import gain_cell, pages, write_pages
 from support import DOWNLOADS, ROOT, harness, mirror, read_lines, write_lines
 
 from metaharness.errors import UserError
 from metaharness.heldout.statistics import gain_between
-from metaharness.report.words import signed_points
 
 FRONT_PAGE = "# Results\n\n<!-- figures -->\n<!-- end -->\n"
 TABLE_ROW = re.compile(r"^\|.*", re.MULTILINE)
@@ -56,9 +55,8 @@ def scores_in(file_name):
     return {"gsm8k": {line["example"]: line["score"] for line in read_lines(RESULTS / file_name)}}
 
 
-def gain_cell(scores, other):
-    gain = gain_between([scores], [other])
-    return f"{signed_points(gain.mean)} ({signed_points(gain.low)} to {signed_points(gain.high)})"
+def cell_between(scores, other):
+    return gain_cell(gain_between([scores], [other]))
 
 
 def test_the_figures_on_one_processor_follow_from_the_scores():
@@ -67,10 +65,11 @@ def test_the_figures_on_one_processor_follow_from_the_scores():
     rival = PublishedSearch(RESULTS / "math-openevolve")
     without_traces = PublishedSearch(RESULTS / "math-scores")
     page = (RESULTS / "README.md").read_text()
-    assert f"| | {gain_cell(ours, vote)} |" in page
+    assert f"| | {cell_between(ours, vote)} |" in page
     for other in (rival.winner, without_traces.winner, rival.baseline):
         scores = other.test_scores
-        assert f"| {other.result('test').score:.1%} | {gain_cell(ours, scores)} | {gain_cell(scores, vote)} |" in page
+        gains = f"{cell_between(ours, scores)} | {cell_between(scores, vote)}"
+        assert f"| {other.result('test').score:.1%} | {gains} |" in page
 
 
 def test_the_pages_follow_from_the_scores_and_the_whole_is_small():
