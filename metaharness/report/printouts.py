@@ -40,9 +40,9 @@ def _print_search_totals(outcome: SearchOutcome) -> None:
     evaluated = sum(candidate.status in ("complete", "partial") for candidate in outcome.candidates)
     candidates = counted(len(outcome.candidates), "candidate")
     print_lines("", f"{evaluated} of {candidates} evaluated, in {counted(outcome.iterations, 'iteration')}.")
-    raced = sum(candidate.status == "partial" for candidate in outcome.candidates)
-    if raced:
-        print_lines(f"Of those, {raced} fell behind and stopped early, with the status partial.")
+    stopped_early = sum(candidate.status == "partial" for candidate in outcome.candidates)
+    if stopped_early:
+        print_lines(f"Of those, {stopped_early} stopped early, with the status partial.")
     print_lines(spending(outcome.spent_by, outcome.priced, "the search"))
     if outcome.empty_iterations:
         numbers = ", ".join(str(number) for number in outcome.empty_iterations)
