@@ -62,11 +62,11 @@ def cell_between(scores, other):
 def test_the_figures_on_one_processor_follow_from_the_scores():
     ours = scores_in("math-default-on-zen3.jsonl")
     vote = scores_in("math-vote-on-zen3.jsonl")
-    rival = PublishedSearch(RESULTS / "math-openevolve")
-    without_traces = PublishedSearch(RESULTS / "math-scores")
+    other_searches = [PublishedSearch(RESULTS / name) for name in ("math-gepa", "math-openevolve", "math-scores")]
+    winners = [search.winner for search in other_searches]
     page = (RESULTS / "README.md").read_text()
     assert f"| | {cell_between(ours, vote)} |" in page
-    for other in (rival.winner, without_traces.winner, rival.baseline):
+    for other in [*winners, other_searches[0].baseline]:
         scores = other.test_scores
         gains = f"{cell_between(ours, scores)} | {cell_between(scores, vote)}"
         assert f"| {other.result('test').score:.1%} | {gains} |" in page
