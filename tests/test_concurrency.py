@@ -40,7 +40,7 @@ def test_cancelling_the_caller_waits_for_each_coroutine_to_clean_up():
 
     async def cancel_the_caller():
         started = asyncio.Event()
-        caller = asyncio.create_task(run_concurrently(work(started) for _ in range(2)))
+        caller = asyncio.create_task(run_concurrently([work(started), work(started)]))
         await started.wait()
         caller.cancel()
         with pytest.raises(asyncio.CancelledError):
